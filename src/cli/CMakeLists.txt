@@ -1,0 +1,13 @@
+weft_layer(cli
+  SOURCES
+    main.cpp
+  USES
+    CLI11::CLI11
+    fmt::fmt
+    nlohmann_json::nlohmann_json)
+# Nothing here is hot, and CLI11 is slow to optimise.
+target_compile_options(weft_cli PRIVATE -O0)
+target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+
+add_executable(weft $<TARGET_OBJECTS:weft_cli>)
+target_link_libraries(weft PRIVATE weft_cli)

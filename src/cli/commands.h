@@ -1,0 +1,8 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+// Each function adds one subcommand, whose callback does the work. A callback reports wrong use by
+// throwing std::invalid_argument (exit status 2) and any other failure by another std::exception
+// (status 1). CLI::RuntimeError exits with a chosen status and no message.
+namespace weft::cli {}  // namespace weft::cli

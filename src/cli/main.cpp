@@ -1,0 +1,45 @@
+#include <cstdio>
+#include <stdexcept>
+
+#include "cli/commands.h"
+
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongUse = 2;
+
+int report(const std::exception& error, int status) {
+  std::fprintf(stderr, "weft: %s\n", error.what());
+  return status;
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app{"RDMA for machines that have no RDMA hardware.", "weft"};
+  app.set_version_flag("--version", "weft " WEFT_VERSION);
+  app.require_subcommand(0, 1);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::RuntimeError& outcome) {
+    return outcome.get_exit_code();
+  } catch (const CLI::ParseError& error) {
+    return report(error, kWrongUse);
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::fputs(app.help().c_str(), stderr);
+  return kWrongUse;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return dispatch(argc, argv);
+  } catch (const std::invalid_argument& error) {
+    return report(error, kWrongUse);
+  } catch (const std::exception& error) {
+    return report(error, kFailure);
+  }
+}

@@ -1,0 +1,1 @@
+weft_layer(process SOURCES child.cpp)
