@@ -1,8 +1,11 @@
 weft_layer(cli
   SOURCES
     main.cpp
+    sim_command.cpp
+    sim_request.cpp
   USES
     CLI11::CLI11
+    weft_sim_report
     fmt::fmt
     nlohmann_json::nlohmann_json)
 # Nothing here is hot, and CLI11 is slow to optimise.

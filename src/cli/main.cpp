@@ -17,6 +17,7 @@ int dispatch(int argc, char** argv) {
   CLI::App app{"RDMA for machines that have no RDMA hardware.", "weft"};
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);
+  weft::cli::add_sim_command(app);
 
   try {
     app.parse(argc, argv);

@@ -1,0 +1,11 @@
+sim_layer(fabric -O2
+  SOURCES
+    buffers.cpp
+    deadlock.cpp
+    fabric.cpp
+    lane_arbiter.cpp
+    nics.cpp
+    plan.cpp
+    state.cpp
+    switching.cpp
+  USES weft_sim_transport)

@@ -1,0 +1,146 @@
+#include "sim/fabric/fabric.h"
+
+namespace weft::sim {
+
+Fabric::Fabric(const FabricPlan& plan, Routes& routes, Transport& transport)
+    : routes_(routes),
+      transport_(transport),
+      state_(plan),
+      buffers_(state_),
+      nics_(state_, buffers_, routes, transport),
+      switching_(state_, buffers_, nics_, routes) {}
+
+bool Fabric::run_until(Time limit, FlowStarter& starter) {
+  EventQueue& events = state_.events;
+  while (!stopped_) {
+    if (!events.has_due()) {
+      if (!events.advance()) return false;
+      for (const Event& event : events.due()) prefetch_for(event);
+    }
+    if (events.due().front().time >= limit) {
+      state_.now = limit;
+      return true;
+    }
+    const Event event = events.pop();
+    state_.now = event.time;
+    ++state_.counters.events;
+    handle(event, starter);
+    if (!nics_.woken_ports().empty()) serve_woken_ports();
+  }
+  return false;
+}
+
+// A large fabric does not fit in cache, but the events of one tick can wait for memory together.
+void Fabric::prefetch_for(const Event& event) const {
+  if (static_cast<EventKind>(event.kind) == EventKind::kArrival) {
+    __builtin_prefetch(&state_.packets[event.detail]);
+  } else {
+    __builtin_prefetch(&state_.ports[event.subject]);
+    __builtin_prefetch(&state_.lane(event.subject, 0));
+  }
+}
+
+void Fabric::handle(const Event& event, FlowStarter& starter) {
+  const PortId port = event.subject;
+  const unsigned lane = event.detail % kServiceLevels;
+  switch (static_cast<EventKind>(event.kind)) {
+    case EventKind::kArrival:
+      if (event.subject < state_.hosts) return nics_.arrive(event.subject, event.detail);
+      return switching_.forward(event.subject, event.detail);
+    case EventKind::kPortFree:
+      state_.ports[port].free_event_due = false;
+      return switching_.serve(port);
+    case EventKind::kPause:
+      state_.block(port, lane);
+      return arm_watchdog(port, lane);
+    case EventKind::kResume:
+      state_.unblock(port, lane);
+      return switching_.serve(port);
+    case EventKind::kCredit:
+      return on_credit(port, lane, event.detail / kServiceLevels);
+    case EventKind::kWatchdog:
+      return on_watchdog(port, lane);
+    case EventKind::kWatchdogEnd:
+      state_.ports[port].discarding &= ~(1U << lane);
+      return arm_watchdog(port, lane);
+    case EventKind::kTimer:
+      return transport_.on_timer(state_.now, event.detail);
+    case EventKind::kFlowStart:
+      return starter.start(event.detail);
+  }
+}
+
+// Serving one port may wake another, so the list can grow meanwhile.
+void Fabric::serve_woken_ports() {
+  std::vector<PortId>& woken = nics_.woken_ports();
+  std::size_t served = 0;
+  while (served < woken.size()) switching_.serve(woken[served++]);
+  woken.clear();
+}
+
+void Fabric::on_credit(PortId port, unsigned lane, std::uint32_t blocks) {
+  state_.lane(port, lane).credit_blocks += blocks;
+  if ((state_.ports[port].blocked >> lane & 1) == 0) return;
+  state_.unblock(port, lane);
+  switching_.serve(port);
+}
+
+void Fabric::arm_watchdog(PortId port, unsigned lane) {
+  const Time patience = state_.plan.scenario.pfc.watchdog;
+  if (patience == 0 || state_.ports[port].node < state_.hosts) return;
+  state_.history[state_.index(port, lane)].watchdog_due = state_.now + patience;
+  state_.schedule(state_.now + patience, EventKind::kWatchdog, port, lane);
+}
+
+void Fabric::on_watchdog(PortId port, unsigned lane) {
+  Port& watched = state_.ports[port];
+  const bool same_pause = state_.history[state_.index(port, lane)].watchdog_due == state_.now;
+  if (!same_pause || ((watched.blocked & ~watched.discarding) >> lane & 1) == 0) return;
+  if ((watched.waiting >> lane & 1) == 0) return arm_watchdog(port, lane);
+
+  look_for_deadlock(state_.now);
+  const PfcSettings& pfc = state_.plan.scenario.pfc;
+  ++state_.counters.watchdog_firings;
+  switching_.flush(port, lane, Drop::kWatchdog);
+  watched.discarding |= 1U << lane;
+  state_.schedule(state_.now + pfc.watchdog_restore.value_or(pfc.watchdog), EventKind::kWatchdogEnd, port,
+                  lane);
+}
+
+void Fabric::set_link_works(PortId port, bool works) {
+  const Topology& topology = state_.plan.topology;
+  const Cable& cable = topology.cable(port);
+  state_.link_works[topology.ports[port].link] = works;
+  for (const PortId end : {port, topology.ports[port].peer}) {
+    state_.ports[end].impaired = !works || cable.bit_error_rate > 0 || cable.loss > 0;
+  }
+}
+
+void Fabric::reroute() {
+  routes_.recompute(state_.link_works);
+  nics_.on_new_routes();
+  serve_woken_ports();
+}
+
+void Fabric::resume(NodeId host) {
+  nics_.resume(host);
+  serve_woken_ports();
+}
+
+void Fabric::look_for_deadlock(Time blocked_before) {
+  if (!deadlock_) deadlock_ = find_deadlock(state_, buffers_, blocked_before);
+}
+
+std::uint64_t Fabric::bytes_under_way() const {
+  std::uint64_t bytes = nics_.stalled_bytes();
+  for (const Lane& lane : state_.lanes) {
+    state_.packets.for_each(lane.queue, [&](const Packet& packet) { bytes += packet.wire_bytes; });
+  }
+  state_.events.for_each([&](const Event& event) {
+    if (static_cast<EventKind>(event.kind) == EventKind::kArrival)
+      bytes += state_.packets[event.detail].wire_bytes;
+  });
+  return bytes;
+}
+
+}  // namespace weft::sim

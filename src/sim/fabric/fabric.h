@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "sim/fabric/buffers.h"
+#include "sim/fabric/deadlock.h"
+#include "sim/fabric/nics.h"
+#include "sim/fabric/state.h"
+#include "sim/fabric/switching.h"
+
+namespace weft::sim {
+
+// The running fabric: it owns the parts, and hands each event to the one it is for.
+class Fabric {
+ public:
+  class FlowStarter {
+   public:
+    virtual void start(FlowId flow) = 0;
+
+   protected:
+    ~FlowStarter() = default;
+  };
+
+  Fabric(const FabricPlan& plan, Routes& routes, Transport& transport);
+
+  [[nodiscard]] Network& network() { return nics_; }
+  [[nodiscard]] const FabricState& state() const { return state_; }
+  [[nodiscard]] Time now() const { return state_.now; }
+
+  void schedule_start(Time at, FlowId flow) { state_.schedule(at, EventKind::kFlowStart, 0, flow); }
+  // Handles the events before `limit`, and leaves the clock there. If stop() is called or the events run
+  // out, it returns false, with the clock at the last one.
+  bool run_until(Time limit, FlowStarter& starter);
+  void stop() { stopped_ = true; }
+  // Only forwards, and not past an event.
+  void skip_to(Time time) { state_.now = time; }
+
+  // Faults. Packets keep to the old routes until reroute().
+  void set_link_works(PortId port, bool works);
+  void set_rate(PortId port, double gbps) { state_.set_rate(port, gbps); }
+  void reroute();
+  void stall(NodeId host) { nics_.stall(host); }
+  void resume(NodeId host);
+
+  // Remembers the first deadlock that it finds.
+  void look_for_deadlock(Time blocked_before);
+  [[nodiscard]] const std::optional<Deadlock>& deadlock() const { return deadlock_; }
+  // Counted from the queues and the wires themselves, as a check on the counters.
+  [[nodiscard]] std::uint64_t bytes_under_way() const;
+
+ private:
+  void handle(const Event& event, FlowStarter& starter);
+  void prefetch_for(const Event& event) const;
+  void serve_woken_ports();
+  void on_credit(PortId port, unsigned lane, std::uint32_t blocks);
+  void arm_watchdog(PortId port, unsigned lane);
+  void on_watchdog(PortId port, unsigned lane);
+
+  Routes& routes_;
+  Transport& transport_;
+  FabricState state_;
+  Buffers buffers_;
+  Nics nics_;
+  Switching switching_;
+  std::optional<Deadlock> deadlock_;
+  bool stopped_ = false;
+};
+
+}  // namespace weft::sim

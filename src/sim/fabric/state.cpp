@@ -1,0 +1,75 @@
+#include "sim/fabric/state.h"
+
+namespace weft::sim {
+
+FabricState::FabricState(const FabricPlan& fabric_plan)
+    : plan(fabric_plan),
+      hosts(plan.topology.hosts),
+      lane_count(static_cast<std::uint32_t>(plan.lane_numbers.size())),
+      lossless_lanes(plan.lossless_lanes),
+      credits(plan.credits),
+      packets(plan.needs.header_space_bytes),
+      ports(plan.topology.ports.size()),
+      lanes(ports.size() * lane_count,
+            {.credit_blocks = static_cast<std::uint32_t>(plan.scenario.infiniband.lane_buffer_bytes /
+                                                         model::kCreditBlockBytes)}),
+      history(lanes.size()),
+      link_works(plan.topology.links.size(), true),
+      random(plan.scenario.seed, Random::Stream::kFabric) {
+  const Topology& topology = plan.topology;
+  for (PortId id = 0; id < ports.size(); ++id) {
+    const Topology::Port& ends = topology.ports[id];
+    const Cable& cable = topology.cable(id);
+    ports[id] = {.delay = cable.delay() + topology.nodes[ends.peer_node].delay,
+                 .node = ends.node,
+                 .peer_node = ends.peer_node,
+                 .peer = ends.peer,
+                 .impaired = cable.bit_error_rate > 0 || cable.loss > 0};
+    set_rate(id, cable.gbps);
+  }
+}
+
+void FabricState::set_rate(PortId id, double gbps) {
+  Port& port = ports[id];
+  port.byte_time = static_cast<std::uint64_t>(transmit_time(1U << Port::kByteTimeShift, gbps));
+  port.queue_limit_bytes = plan.queue_limit_bytes(id, gbps);
+  if (plan.ecn && (plan.needs.mark_last_hop || port.peer_node >= hosts)) {
+    port.ecn_min_bytes = plan.scale_to(gbps, plan.ecn->min_bytes);
+    port.ecn_max_bytes = plan.scale_to(gbps, plan.ecn->max_bytes);
+  }
+}
+
+void FabricState::drop(PacketId id, Drop cause) {
+  ++counters.drops[static_cast<std::size_t>(cause)];
+  counters.dropped_bytes += packets[id].wire_bytes;
+  packets.release(id);
+}
+
+void FabricState::block(PortId port, unsigned number) {
+  ports[port].blocked |= 1U << number;
+  history[index(port, number)].blocked_since = now;
+}
+
+void FabricState::unblock(PortId port, unsigned number) {
+  ports[port].blocked &= ~(1U << number);
+  LaneHistory& past = history[index(port, number)];
+  past.blocked_before += now - past.blocked_since;
+}
+
+Time FabricState::blocked_time(PortId port, Time until) const {
+  Time total = 0;
+  for (unsigned number = 0; number < lane_count; ++number) {
+    const LaneHistory& past = history[index(port, number)];
+    total +=
+        past.blocked_before + ((ports[port].blocked >> number & 1) != 0 ? until - past.blocked_since : 0);
+  }
+  return total;
+}
+
+std::uint64_t FabricState::queued_bytes(PortId port) const {
+  std::uint64_t total = 0;
+  for (unsigned number = 0; number < lane_count; ++number) total += lane(port, number).queued_bytes;
+  return total;
+}
+
+}  // namespace weft::sim

@@ -1,0 +1,230 @@
+#include "sim/fabric/switching.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace weft::sim {
+
+Switching::Switching(FabricState& state, Buffers& buffers, Nics& nics, const Routes& routes)
+    : state_(state),
+      buffers_(buffers),
+      nics_(nics),
+      routes_(routes),
+      subnet_manager_(routes.subnet_manager()),
+      arbiter_(state.plan),
+      adaptive_(state.plan.scenario.switches.adaptive_routing),
+      direct_signal_(state.plan.direct_signal),
+      control_lane_(state.plan.lane_of_priority[kControlPriority]),
+      hash_seed_(state.random.next()) {}
+
+void Switching::forward(NodeId node, PacketId id) {
+  const Packet& packet = state_.packets[id];
+  const std::span<const PortId> choices = routes_.choices(node, packet.destination);
+  if (choices.empty()) [[unlikely]] {
+    buffers_.pass(packet);
+    return state_.drop(id, Drop::kNoRoute);
+  }
+  const PortId port_id = choices.size() == 1 ? choices[0] : choose_port(node, packet, choices);
+  const Port& port = state_.ports[port_id];
+  const bool idle = (port.waiting | port.blocked | port.discarding) == 0 && port.busy_until <= state_.now;
+  if (idle && !state_.credits) return transmit(port_id, id);
+  enqueue(port_id, id);
+}
+
+PortId Switching::choose_port(NodeId node, const Packet& packet, std::span<const PortId> choices) {
+  if (adaptive_ && packet.data) return least_queued(choices, packet.lane);
+  if (subnet_manager_ != nullptr)
+    return choices[subnet_manager_->pick(node, packet.destination, choices.size())];
+  // Each switch hashes differently, or every tier would repeat the choice of the one below.
+  const std::uint64_t ends = std::uint64_t{packet.source} << 32 | packet.destination;
+  const std::uint64_t salt = std::uint64_t{node} << 16 | packet.entropy;
+  return choices[reduce(scramble(ends + hash_seed_ + salt * 0x9E37'79B9'7F4A'7C15), choices.size())];
+}
+
+// A switch knows at once which of its own links are down. Ties go to whichever comes first from a random
+// start.
+PortId Switching::least_queued(std::span<const PortId> choices, unsigned lane) {
+  std::size_t index = state_.random.below(choices.size());
+  PortId best = choices[index];
+  Time shortest = kNever;
+  for (std::size_t left = choices.size(); left > 0 && shortest > 0; --left) {
+    const PortId id = choices[index];
+    index = index + 1 == choices.size() ? 0 : index + 1;
+    const Port& port = state_.ports[id];
+    if (port.impaired && !state_.link_works[state_.plan.topology.ports[id].link]) continue;
+    Time wait = std::max<Time>(port.busy_until - state_.now, 0) + (port.blocked >> lane & 1) * port.delay;
+    if (port.waiting != 0) wait += port.transmit_time(64) * (state_.lane(id, lane).queued_bytes / 64);
+    if (wait < shortest) {
+      shortest = wait;
+      best = id;
+    }
+  }
+  return best;
+}
+
+void Switching::enqueue(PortId port_id, PacketId id) {
+  Port& port = state_.ports[port_id];
+  const Packet& packet = state_.packets[id];
+  const unsigned number = packet.lane;
+  Lane& lane = state_.lane(port_id, number);
+  if ((port.discarding >> number & 1) != 0) [[unlikely]] {
+    return state_.drop(id, Drop::kWatchdog);
+  }
+  const std::uint32_t limit_bytes = port.queue_limit_bytes * (number == control_lane_ ? 2 : 1);
+  if (!buffers_.admit(port.node, packet, lane.queued_bytes, limit_bytes)) [[unlikely]] {
+    return state_.lossless(number) ? state_.drop(id, Drop::kHeadroom) : overflow(port_id, id);
+  }
+  const std::uint32_t ahead_bytes = lane.queued_bytes;
+  lane.queued_bytes += packet.wire_bytes;
+  lane.peak_bytes = std::max(lane.peak_bytes, lane.queued_bytes);
+  state_.packets.push(lane.queue, id);
+  port.waiting |= 1U << number;
+  if (direct_signal_ && packet.data && !packet.signalled && congested(port, ahead_bytes)) {
+    signal_source(port_id, id, ahead_bytes);
+  }
+  serve(port_id);
+}
+
+void Switching::overflow(PortId port_id, PacketId id) {
+  PacketPool& packets = state_.packets;
+  Packet& packet = packets[id];
+  const Lane& lane = state_.lane(port_id, packet.lane);
+  // Perfect clocks lock in phase, and the same sender would lose every time. So toss a coin between this
+  // packet and the last in the queue.
+  if (!lane.queue.empty() && packets[lane.queue.tail].wire_bytes == packet.wire_bytes &&
+      state_.random.chance(0.5)) {
+    packet.next = kNone;
+    std::swap(packet, packets[lane.queue.tail]);
+  }
+  if (!state_.plan.trimming || !packet.data || packet.trimmed) return state_.drop(id, Drop::kQueueFull);
+
+  const auto kept_bytes = static_cast<std::uint16_t>(
+      std::min<std::uint32_t>(packet.wire_bytes, state_.plan.needs.trimmed_wire_bytes));
+  ++state_.counters.trims;
+  state_.counters.trimmed_bytes += packet.wire_bytes - kept_bytes;
+  packet.wire_bytes = kept_bytes;
+  packet.lane = control_lane_;
+  packet.trimmed = true;
+  packet.last_hop = state_.ports[port_id].peer_node < state_.hosts;
+  if (direct_signal_) signal_source(port_id, id, lane.queued_bytes);
+  enqueue(port_id, id);
+}
+
+bool Switching::congested(const Port& port, std::uint32_t queued_bytes) {
+  if (queued_bytes <= port.ecn_min_bytes || !state_.plan.ecn) return false;
+  if (queued_bytes >= port.ecn_max_bytes) return true;
+  const double ramp =
+      static_cast<double>(queued_bytes - port.ecn_min_bytes) / (port.ecn_max_bytes - port.ecn_min_bytes);
+  return state_.random.chance(ramp * state_.plan.ecn->probability);
+}
+
+void Switching::signal_source(PortId port_id, PacketId id, std::uint32_t queued_bytes) {
+  PacketPool& packets = state_.packets;
+  const PacketId signal_id = packets.allocate();
+  Packet& cause = packets[id];
+  Packet& signal = packets[signal_id];
+  const Port& port = state_.ports[port_id];
+  const Time delay = port.transmit_time(64) * (queued_bytes / 64);
+  cause.signalled = true;
+  signal = {.source = cause.destination,
+            .destination = cause.source,
+            .owner = cause.owner,
+            .header = signal.header,
+            .wire_bytes = static_cast<std::uint16_t>(state_.plan.needs.trimmed_wire_bytes),
+            .entropy = cause.entropy,
+            .queue_delay = static_cast<std::uint16_t>(std::min<Time>(delay / Packet::kDelayUnit, UINT16_MAX)),
+            .lane = control_lane_,
+            .trimmed = cause.trimmed,
+            .direct_signal = true,
+            .last_hop = port.peer_node < state_.hosts};
+  std::memcpy(packets.header(signal), packets.header(cause), packets.header_bytes());
+  ++state_.counters.direct_signals;
+  state_.counters.sent_bytes += signal.wire_bytes;
+  forward(port.node, signal_id);
+}
+
+void Switching::serve(PortId id) {
+  Port& port = state_.ports[id];
+  if (port.free_event_due) return;
+  while (port.busy_until <= state_.now) {
+    if (state_.credits) block_lanes_without_credit(id);
+    const unsigned ready = port.waiting & ~port.blocked;
+    if (ready == 0) return;
+    const bool arbitrated = state_.credits && state_.lane_count > 1;
+    const unsigned lane =
+        arbitrated ? arbiter_.pick(id, ready) : static_cast<unsigned>(std::bit_width(ready)) - 1;
+    const PacketId packet = port.node < state_.hosts ? nics_.pull(id, lane) : dequeue(id, lane);
+    if (packet == kNone) continue;
+    if (arbitrated) arbiter_.charge(id, state_.packets[packet].wire_bytes);
+    transmit(id, packet);
+  }
+  if ((port.waiting & ~port.blocked) == 0) return;
+  port.free_event_due = true;
+  state_.schedule(port.busy_until, EventKind::kPortFree, id);
+}
+
+// A host's next packet is not made yet, so it needs the credits for the largest.
+void Switching::block_lanes_without_credit(PortId id) {
+  const Port& port = state_.ports[id];
+  for (unsigned left = port.waiting & ~port.blocked; left != 0; left &= left - 1) {
+    const auto number = static_cast<unsigned>(std::countr_zero(left));
+    const Lane& lane = state_.lane(id, number);
+    const std::uint32_t bytes = lane.queue.empty() ? state_.plan.needs.largest_wire_bytes
+                                                   : state_.packets[lane.queue.head].wire_bytes;
+    if (lane.credit_blocks < model::credit_blocks(bytes)) state_.block(id, number);
+  }
+}
+
+PacketId Switching::dequeue(PortId id, unsigned number) {
+  Port& port = state_.ports[id];
+  Lane& lane = state_.lane(id, number);
+  const PacketId packet_id = state_.packets.pop(lane.queue);
+  Packet& packet = state_.packets[packet_id];
+  lane.queued_bytes -= packet.wire_bytes;
+  if (lane.queue.empty()) port.waiting &= ~(1U << number);
+  // Marking on the way out reports the queue as it is now, not as it was a queue's length ago.
+  if (congested(port, lane.queued_bytes) && packet.data && !packet.marked) {
+    packet.marked = true;
+    ++state_.counters.marks;
+  }
+  buffers_.release(port.node, packet);
+  return packet_id;
+}
+
+void Switching::flush(PortId port, unsigned lane, Drop cause) {
+  while (!state_.lane(port, lane).queue.empty()) state_.drop(dequeue(port, lane), cause);
+}
+
+void Switching::transmit(PortId port_id, PacketId id) {
+  Port& port = state_.ports[port_id];
+  Packet& packet = state_.packets[id];
+  port.busy_until = std::max(port.busy_until, state_.now) + port.transmit_time(packet.wire_bytes);
+  port.sent_bytes += packet.wire_bytes;
+  if (port.impaired && lost_on_wire(port_id, id)) [[unlikely]] {
+    return;
+  }
+  if (state_.credits)
+    state_.lane(port_id, packet.lane).credit_blocks -= model::credit_blocks(packet.wire_bytes);
+  packet.ingress = port.peer;
+  state_.schedule(port.busy_until + port.delay, EventKind::kArrival, port.peer_node, id);
+}
+
+// A lost packet takes link time but no credits, which InfiniBand's running totals would soon restore.
+bool Switching::lost_on_wire(PortId port, PacketId id) {
+  const Topology& topology = state_.plan.topology;
+  if (!state_.link_works[topology.ports[port].link]) {
+    state_.drop(id, Drop::kLinkDown);
+    return true;
+  }
+  const Cable& cable = topology.cable(port);
+  const Packet& packet = state_.packets[id];
+  double survives = packet.data && !packet.trimmed ? 1 - cable.loss : 1;
+  if (cable.bit_error_rate > 0)
+    survives *= std::exp(8.0 * packet.wire_bytes * std::log1p(-cable.bit_error_rate));
+  if (state_.random.chance(survives)) return false;
+  state_.drop(id, Drop::kCorrupted);
+  return true;
+}
+
+}  // namespace weft::sim

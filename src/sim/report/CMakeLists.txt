@@ -1,0 +1,16 @@
+sim_layer(report -O0
+  SOURCES
+    csv.cpp
+    html.cpp
+    json.cpp
+    summary.cpp
+  USES weft_sim_run
+  PRIVATELY_USES nlohmann_json::nlohmann_json)
+
+find_file(WEFT_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
+weft_embed(weft_sim_report NAMESPACE weft::sim::page HEADER report_page.h FILES
+  chart_library ${WEFT_CHART_JS}
+  html page/report.html
+  style page/report.css
+  map_script page/map.js
+  report_script page/report.js)

@@ -1,0 +1,10 @@
+sim_layer(scenario -O0
+  SOURCES
+    keys.cpp
+    settings.cpp
+    shorthand.cpp
+    study.cpp
+    study_file.cpp
+    value.cpp
+  USES weft_sim_core
+  PRIVATELY_USES tomlplusplus::tomlplusplus)

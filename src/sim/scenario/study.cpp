@@ -1,0 +1,111 @@
+#include "sim/scenario/study.h"
+
+#include <algorithm>
+
+#include "model/units.h"
+#include "sim/core/errors.h"
+#include "sim/core/text_file.h"
+
+namespace weft::sim {
+namespace {
+
+constexpr std::size_t kMostRuns = 100'000;
+
+void append_range(const Setting& item, std::size_t dots, std::vector<Setting>& values) {
+  const std::uint64_t first = model::parse_count(item.origin, item.value.substr(0, dots), 0, kNone);
+  const std::uint64_t last =
+      model::parse_count(item.origin, item.value.substr(dots + 2), first, first + kMostRuns);
+  for (std::uint64_t number = first; number <= last; ++number) {
+    values.emplace_back(item).value = std::to_string(number);
+  }
+}
+
+// "pfc.enabled=false" needs its key; "roce" does not.
+std::string label_of(const Setting& setting) {
+  const bool plain =
+      setting.key == "transport.name" || setting.key == "traffic.pattern" || setting.key == "topology.kind";
+  return plain ? setting.value : setting.key + "=" + setting.value;
+}
+
+}  // namespace
+
+void Study::add_sweep(const Setting& setting) {
+  std::vector<Setting> values;
+  for (std::string& text : split(setting.value, ",")) {
+    Setting item = setting;
+    item.value = std::move(text);
+    const std::size_t dots = item.value.find("..");
+    if (dots != std::string::npos && dots > 0 && item.value.find_first_not_of("0123456789") == dots) {
+      append_range(item, dots, values);
+    } else {
+      values.push_back(std::move(item));
+    }
+  }
+  if (values.empty()) refuse(setting.origin, "{} is given no value", setting.key);
+  add_sweep(std::move(values));
+}
+
+void Study::add_sweep(std::vector<Setting> values) {
+  if (values.size() == 1) return override_with(std::move(values.front()));
+  drop_sweep(values.front().key);
+  sweeps_.push_back(std::move(values));
+  if (size() > kMostRuns) refuse(sweeps_.back().front().origin, "a study has at most 100,000 runs");
+}
+
+void Study::override_with(Setting setting) {
+  drop_sweep(setting.key);
+  overrides_.push_back(std::move(setting));
+}
+
+void Study::drop_sweep(const std::string& key) {
+  std::erase_if(sweeps_, [&](const std::vector<Setting>& values) { return values.front().key == key; });
+}
+
+void Study::drop(std::string_view section) {
+  const auto in_section = [prefix = std::string(section) + "."](const Setting& setting) {
+    return setting.key.starts_with(prefix);
+  };
+  std::erase_if(base_, in_section);
+  std::erase_if(overrides_, in_section);
+  for (Variant& variant : variants_) std::erase_if(variant.settings, in_section);
+  std::erase_if(sweeps_, [&](const std::vector<Setting>& values) { return in_section(values.front()); });
+}
+
+void Study::keep_only_variant(const std::string& name, std::string_view origin) {
+  std::vector<std::string> names;
+  for (const Variant& variant : variants_) names.push_back('"' + variant.name + '"');
+  std::erase_if(variants_, [&](const Variant& variant) { return variant.name != name; });
+  if (!variants_.empty()) return;
+  refuse(origin, "there is no variant \"{}\"; the scenario has {}", name,
+         names.empty() ? "none" : join(names));
+}
+
+std::size_t Study::size() const {
+  std::size_t runs = std::max<std::size_t>(variants_.size(), 1);
+  for (const std::vector<Setting>& values : sweeps_) runs *= values.size();
+  return runs;
+}
+
+Study::Run Study::run(std::size_t index) const {
+  Run run;
+  run.swept.resize(sweeps_.size());
+  for (std::size_t sweep = sweeps_.size(); sweep-- > 0; index /= sweeps_[sweep].size()) {
+    run.swept[sweep] = sweeps_[sweep][index % sweeps_[sweep].size()];
+  }
+  std::vector<std::string> labels;
+  for (const Setting& setting : base_) apply(setting, run.scenario);
+  if (!variants_.empty()) {
+    run.variant = variants_[index].name;
+    labels.push_back(run.variant);
+    for (const Setting& setting : variants_[index].settings) apply(setting, run.scenario);
+  }
+  for (const Setting& setting : overrides_) apply(setting, run.scenario);
+  for (const Setting& setting : run.swept) {
+    apply(setting, run.scenario);
+    labels.push_back(label_of(setting));
+  }
+  run.label = join(labels);
+  return run;
+}
+
+}  // namespace weft::sim

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/scenario/scenario.h"
+#include "sim/scenario/settings.h"
+
+namespace weft::sim {
+
+inline constexpr int kScenarioVersion = 1;
+
+// One scenario and the ways to vary it. It is run once for each variant and each combination of sweeps.
+class Study {
+ public:
+  struct Variant {
+    std::string name;
+    std::vector<Setting> settings;
+  };
+
+  struct Run {
+    std::string label;  // Empty if the study has one run.
+    std::string variant;
+    std::vector<Setting> swept;
+    Scenario scenario;
+  };
+
+  void add_base(Setting setting) { base_.push_back(std::move(setting)); }
+  void add_variant(Variant variant) { variants_.push_back(std::move(variant)); }
+  // `setting.value` is a list, in which 1..5 stands for five items.
+  void add_sweep(const Setting& setting);
+  void add_sweep(std::vector<Setting> values);
+  // Beats the base, the variants and any earlier sweep of the same key.
+  void override_with(Setting setting);
+  // Forgets a list, such as "flow", that the command line replaces as a whole.
+  void drop(std::string_view section);
+  void keep_only_variant(const std::string& name, std::string_view origin);
+
+  [[nodiscard]] std::size_t size() const;
+  [[nodiscard]] Run run(std::size_t index) const;
+
+ private:
+  void drop_sweep(const std::string& key);
+
+  std::vector<Setting> base_;
+  std::vector<Variant> variants_;
+  std::vector<Setting> overrides_;
+  std::vector<std::vector<Setting>> sweeps_;
+};
+
+Study read_study(const std::string& path);
+
+}  // namespace weft::sim

@@ -1,0 +1,8 @@
+sim_layer(topology -O1
+  SOURCES
+    build.cpp
+    clos.cpp
+    htsim_topology.cpp
+    ns3_topology.cpp
+    topology.cpp
+  USES weft_sim_scenario)

@@ -1,0 +1,9 @@
+sim_layer(transport -O2
+  SOURCES
+    baselines.cpp
+    dcqcn.cpp
+    kinds.cpp
+    sequence.cpp
+    single_path.cpp
+    single_path_sender.cpp
+  USES weft_sim_routing weft_sim_workload)

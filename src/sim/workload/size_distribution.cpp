@@ -1,0 +1,53 @@
+#include "sim/workload/size_distribution.h"
+
+#include <algorithm>
+
+#include "sim/core/errors.h"
+#include "sim/core/text_file.h"
+#include "sim/scenario/scenario.h"
+
+namespace weft::sim {
+
+SizeDistribution::SizeDistribution(std::uint64_t only_size_bytes)
+    : points_{{static_cast<double>(only_size_bytes), 0}, {static_cast<double>(only_size_bytes), 1}} {}
+
+SizeDistribution::SizeDistribution(const std::string& path, std::string_view origin) {
+  WordFile file(path, origin);
+  std::string last_line = file.here();
+  while (file.next_line()) {
+    const Point point{file.number(0, "size"), file.number(1, "cumulative share")};
+    file.expect_at_most(2);
+    if (point.bytes > kLargestFlowBytes) refuse(file.here(), "a flow has at most 16 TiB");
+    if (points_.empty()) points_.push_back({point.bytes, 0});
+    if (point.bytes < points_.back().bytes || point.share < points_.back().share) {
+      refuse(file.here(), "sizes and cumulative shares must not fall");
+    }
+    points_.push_back(point);
+    last_line = file.here();
+  }
+  if (points_.empty()) refuse(last_line, "the file is empty");
+  const double whole = points_.back().share;
+  if (whole != 1 && whole != 100) refuse(last_line, "the last share is {}, and must be 1 or 100", whole);
+  for (Point& point : points_) point.share /= whole;
+  if (mean_bytes() < 1) refuse(last_line, "the mean size is under one byte");
+}
+
+double SizeDistribution::mean_bytes() const {
+  double mean = 0;
+  for (std::size_t index = 1; index < points_.size(); ++index) {
+    const Point& low = points_[index - 1];
+    const Point& high = points_[index];
+    mean += (high.share - low.share) * (low.bytes + high.bytes) / 2;
+  }
+  return mean;
+}
+
+std::uint64_t SizeDistribution::draw(Random& random) const {
+  const double share = random.uniform();
+  const auto high = std::ranges::upper_bound(points_, share, {}, &Point::share);
+  const auto low = high - 1;
+  const double bytes = std::lerp(low->bytes, high->bytes, (share - low->share) / (high->share - low->share));
+  return static_cast<std::uint64_t>(std::max(1LL, std::llround(bytes)));
+}
+
+}  // namespace weft::sim

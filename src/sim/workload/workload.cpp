@@ -1,0 +1,140 @@
+#include "sim/workload/workload.h"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+
+#include "sim/core/errors.h"
+#include "sim/scenario/shorthand.h"
+#include "sim/workload/generators.h"
+
+namespace weft::sim {
+namespace {
+
+void read_traffic_file(const Generation& job) {
+  WordFile file(job.traffic.file, job.traffic.origin);
+  if (!file.next_line()) refuse(file.here(), "the file is empty");
+  const bool ns3 = std::isdigit(static_cast<unsigned char>(file.words()[0][0])) != 0;
+  (ns3 ? read_ns3_flows : read_htsim_traffic)(file, job);
+}
+
+void add_traffic(const Generation& job) {
+  using Pattern = TrafficEntry::Pattern;
+  const TrafficEntry& traffic = job.traffic;
+  if (!traffic.pattern) refuse(traffic.origin, "this traffic needs a `pattern` or a `file`");
+  const Pattern pattern = *traffic.pattern;
+  const bool sized_by_file = pattern == Pattern::kLoad && !traffic.distribution.empty();
+  if (traffic.bytes == 0 && pattern != Pattern::kFile && !sized_by_file) {
+    refuse(traffic.origin, "{} needs a size: traffic.size, or as in permutation:2MB", pattern_name(pattern));
+  }
+  if (traffic.hosts > job.topology.hosts) {
+    refuse(traffic.origin, "{} hosts are to take part, and the fabric has {}", traffic.hosts,
+           job.topology.hosts);
+  }
+  std::string name = traffic.name;
+  if (name.empty() && pattern == Pattern::kFile) name = std::filesystem::path(traffic.file).filename();
+  if (name.empty()) name = pattern_name(pattern);
+  job.workload.groups.push_back({name, traffic.origin, static_cast<FlowId>(job.workload.flows.size())});
+  switch (pattern) {
+    case Pattern::kPermutation:
+      return add_permutation(job);
+    case Pattern::kIncast:
+      return add_incast(job);
+    case Pattern::kLoad:
+      return add_load(job);
+    case Pattern::kFile:
+      return read_traffic_file(job);
+    default:
+      return add_collective(job);
+  }
+}
+
+// A flow may wait only for what stands before it, so that dependencies cannot form a cycle.
+std::uint32_t gate_after(const FlowEntry& entry, Workload& workload) {
+  if (entry.after.empty()) return kNone;
+  const std::uint32_t gate = workload.add_gate();
+  for (const std::string& name : entry.after) {
+    const auto group = std::ranges::find(workload.groups, name, &Group::name);
+    if (group == workload.groups.end()) refuse(entry.origin, "no earlier flow is called \"{}\"", name);
+    for (FlowId flow = group->first; flow < group->end; ++flow) {
+      workload.wait_for(flow, Trigger::When::kArrived, gate);
+    }
+  }
+  return gate;
+}
+
+void add_flow_entry(const FlowEntry& entry, const Topology& topology, Workload& workload,
+                    MemoryBudget& budget) {
+  if (entry.from.empty() || entry.to.empty() || entry.bytes == 0) {
+    refuse(entry.origin, "a flow needs `from`, `to` and `size`");
+  }
+  if (!entry.name.empty() && std::ranges::count(workload.groups, entry.name, &Group::name) != 0) {
+    refuse(entry.origin, "two flows are called \"{}\"", entry.name);
+  }
+  workload.claim_flows(budget, static_cast<double>(entry.messages * entry.from.size()));
+  const std::uint32_t gate = gate_after(entry, workload);
+  const NodeId destination = topology.host(entry.to, entry.origin);
+  const std::string name = entry.name.empty() ? join(entry.from, "+") + " to " + entry.to : entry.name;
+  workload.groups.push_back({name, entry.origin, static_cast<FlowId>(workload.flows.size())});
+  for (const std::string& from : entry.from) {
+    const NodeId source = topology.host(from, entry.origin);
+    if (source == destination) refuse(entry.origin, "host {} cannot send to itself", from);
+    Flow flow{source, destination, entry.bytes, entry.start, entry.priority, workload.connections++, gate};
+    for (std::uint64_t message = 0; message < entry.messages; ++message) {
+      if (entry.depth != 0 && message >= entry.depth) {
+        flow.gate = workload.add_gate();
+        const auto earlier = static_cast<FlowId>(workload.flows.size() - entry.depth);
+        workload.wait_for(earlier, Trigger::When::kAcknowledged, flow.gate);
+      }
+      workload.add(flow);
+    }
+  }
+}
+
+}  // namespace
+
+void Workload::claim_flows(MemoryBudget& budget, double count) const {
+  constexpr double kBytesPerFlow = 240;  // Here, in the transport and in the results, with vectors' slack.
+  budget.claim(count, kBytesPerFlow, "flows");
+  if (count + static_cast<double>(flows.size()) > 1 << 30) refuse("traffic", "a run has at most 2^30 flows");
+}
+
+FlowId Workload::add(Flow flow) {
+  if (flow.connection == kNone) flow.connection = connections++;
+  flows.push_back(flow);
+  return static_cast<FlowId>(flows.size() - 1);
+}
+
+std::uint32_t Workload::add_gate(Gate gate) {
+  gates.push_back(gate);
+  return static_cast<std::uint32_t>(gates.size() - 1);
+}
+
+void Workload::wait_for(FlowId flow, Trigger::When when, std::uint32_t gate) {
+  triggers.push_back({flow, when, gate});
+  ++gates[gate].count;
+}
+
+Workload build_workload(const Scenario& scenario, const Topology& topology, MemoryBudget& budget) {
+  if (scenario.traffic.empty() && scenario.flows.empty()) {
+    refuse("--traffic", "give some traffic, such as --traffic permutation:2MB");
+  }
+  Workload workload;
+  Random random(scenario.seed, Random::Stream::kTraffic);
+  const auto close_group = [&] {
+    Group& group = workload.groups.back();
+    group.end = static_cast<FlowId>(workload.flows.size());
+    if (group.end == group.first) refuse(group.origin, "this traffic comes to no flow at all");
+  };
+  for (const TrafficEntry& traffic : scenario.traffic) {
+    add_traffic({traffic, topology, workload, budget, random});
+    close_group();
+  }
+  for (const FlowEntry& entry : scenario.flows) {
+    add_flow_entry(entry, topology, workload, budget);
+    close_group();
+  }
+  return workload;
+}
+
+}  // namespace weft::sim
