@@ -1,0 +1,13 @@
+# Static, so that the program's own libcrypto and ours never meet.
+set(OPENSSL_USE_STATIC_LIBS ON)
+find_package(OpenSSL 3 REQUIRED)
+
+weft_layer(auth
+  SOURCES
+    handshake.cpp
+    key.cpp
+    signer.cpp
+  USES
+    weft_base
+  PRIVATELY_USES
+    OpenSSL::Crypto)

@@ -1,0 +1,14 @@
+weft_layer(base
+  SOURCES
+    event_queue.cpp
+    fd.cpp
+    interfaces.cpp
+    ip_address.cpp
+    lock.cpp
+    memory_map.cpp
+    notice.cpp
+    random.cpp
+    safe_copy.cpp
+    settings.cpp
+  USES
+    Threads::Threads)

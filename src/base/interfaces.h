@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/ip_address.h"
+
+namespace weft {
+
+struct InterfaceAddress {
+  std::string interface;
+  unsigned interface_index = 0;
+  IpAddress address;
+  int prefix_bits = 128;
+  bool has_carrier = true;
+};
+
+// The addresses of interfaces that are up. Link-local IPv6 is left out, because a GID has no scope.
+std::vector<InterfaceAddress> list_host_addresses();
+
+// The addresses that this process offers to peers, and which others are this same host's.
+class Interfaces {
+ public:
+  // A choice is an interface's name, an address, a subnet or "auto". Throws SetupError if one matches
+  // nothing.
+  Interfaces(const std::vector<std::string>& choices, std::vector<InterfaceAddress> host);
+
+  // The GID table: each choice's addresses with IPv4 first, then loopback.
+  [[nodiscard]] const std::vector<InterfaceAddress>& offered() const { return offered_; }
+  [[nodiscard]] bool is_this_host(const IpAddress& address) const;
+  // The offered address from which to reach another; null if there is none.
+  [[nodiscard]] const InterfaceAddress* source_for(const IpAddress& destination) const;
+
+ private:
+  bool offer(const std::string& choice);
+
+  std::vector<InterfaceAddress> host_;
+  std::vector<InterfaceAddress> offered_;
+};
+
+// The line that tells a user why another host cannot be reached.
+std::string explain_missing_interface(const IpAddress& destination);
+
+}  // namespace weft

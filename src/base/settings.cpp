@@ -1,0 +1,147 @@
+#include "base/settings.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <initializer_list>
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+using Text = std::string_view;
+
+[[noreturn]] void refuse(Text value, const std::string& allowed) {
+  throw SetupError(EINVAL, "'" + std::string(value) + "' is not " + allowed);
+}
+
+Text trimmed(Text text) {
+  constexpr Text kBlank = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
+}
+
+int position_among(Text value, std::initializer_list<Text> words) {
+  value = trimmed(value);
+  const auto* found = std::ranges::find_if(words, [&](Text word) {
+    return word.size() == value.size() && strncasecmp(word.data(), value.data(), word.size()) == 0;
+  });
+  return found == words.end() ? -1 : static_cast<int>(found - words.begin());
+}
+
+template <typename Choice>
+Choice parse_choice(Text value, std::initializer_list<Text> words) {
+  const int position = position_among(value, words);
+  if (position >= 0) return static_cast<Choice>(position);
+  std::string allowed;
+  for (const Text word : words) allowed += (allowed.empty() ? "one of " : ", ") + std::string(word);
+  refuse(value, allowed);
+}
+
+bool means_on(Text value) { return position_among(value, {"on", "1", "yes", "true"}) >= 0; }
+
+bool parse_switch(Text value) {
+  if (!means_on(value) && position_among(value, {"off", "0", "no", "false"}) < 0) refuse(value, "on or off");
+  return means_on(value);
+}
+
+int parse_count(Text value, int least, int most) {
+  value = trimmed(value);
+  int count = 0;
+  const auto [stop, error] = std::from_chars(value.begin(), value.end(), count);
+  if (error != std::errc() || stop != value.end() || count < least || count > most) {
+    refuse(value, "a whole number from " + std::to_string(least) + " to " + std::to_string(most));
+  }
+  return count;
+}
+
+std::string parse_name(Text value, std::size_t longest) {
+  value = trimmed(value);
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '-';
+  };
+  if (value.empty() || value.size() > longest || !std::ranges::all_of(value, plain)) {
+    refuse(value, "a name of at most " + std::to_string(longest) + " letters, digits, '_' and '-'");
+  }
+  return std::string(value);
+}
+
+void apply_interfaces(Settings& settings, Text list) {
+  while (!list.empty()) {
+    const std::size_t end = std::min(list.find_first_of(",; "), list.size());
+    if (const Text word = trimmed(list.substr(0, end)); !word.empty()) settings.interfaces.emplace_back(word);
+    list.remove_prefix(std::min(end + 1, list.size()));
+  }
+}
+
+// Linux hands out ports from 32768 to outgoing connections, which would take ours.
+void apply_ports(Settings& settings, Text range) {
+  constexpr int kHighestPort = 32767;
+  const std::size_t dash = range.find_first_of("-:");
+  const int first = parse_count(range.substr(0, dash), 1024, kHighestPort - 1);
+  const int widest = std::min(first + Settings::kMostPorts - 1, kHighestPort);
+  settings.first_port = first;
+  settings.last_port = dash == Text::npos ? widest : parse_count(range.substr(dash + 1), first + 1, widest);
+}
+
+constexpr std::array kSpecs = std::to_array<SettingSpec>({
+    {"--transport", "WEFT_TRANSPORT", "auto|shm|tcp", "How bytes move; a forced transport never falls back",
+     [](Settings& s, Text v) {
+       s.transport = parse_choice<TransportChoice>(v, {"auto", "shm", "tcp"});
+     }},
+    {"--interface", "WEFT_INTERFACE", "NAME|SUBNET|auto",
+     "Open the device to other hosts here; may be repeated", apply_interfaces},
+    {"--link-layer", "WEFT_LINK_LAYER", "ethernet|infiniband", "What the port claims to be",
+     [](Settings& s, Text v) {
+       s.link_layer = parse_choice<LinkLayer>(v, {"ethernet", "infiniband"});
+     }},
+    {"--device-name", "WEFT_DEVICE_NAME", "NAME", "The device's name (weft0)",
+     [](Settings& s, Text v) { s.device_name = parse_name(v, 63); }},
+    {"--stats", "WEFT_STATS", "FILE", "Append one JSON line for each process that opens the device",
+     [](Settings& s, Text v) { s.stats_file = v; }},
+    {"--ports", "WEFT_PORTS", "FIRST[-LAST]", "Ports to listen on (23552-24574); peers need the same FIRST",
+     apply_ports},
+    {"--quiet", "WEFT_QUIET", nullptr, "Do not print why a connection failed",
+     [](Settings& s, Text v) { s.quiet = parse_switch(v); }},
+    {"--io-threads", "WEFT_IO_THREADS", "N", "Background threads that serve TCP streams (1)",
+     [](Settings& s, Text v) { s.io_threads = parse_count(v, 1, 64); }},
+    {"--tcp-congestion", "WEFT_TCP_CONGESTION", "NAME", "The kernel's congestion control, such as bbr",
+     [](Settings& s, Text v) { s.tcp_congestion = parse_name(v, 15); }},
+    {"--tcp-streams", "WEFT_TCP_STREAMS", "N", "Streams to each peer, over which QPs are spread (1)",
+     [](Settings& s, Text v) { s.tcp_streams = parse_count(v, 1, 64); }},
+    {"--tcp-zerocopy", "WEFT_TCP_ZEROCOPY", "on|off", "Send large messages with MSG_ZEROCOPY (off)",
+     [](Settings& s, Text v) { s.tcp_zerocopy = parse_switch(v); }},
+    {"--shm-cross-copy", "WEFT_SHM_CROSS_COPY", "on|off", "Copy straight out of a local peer's memory (on)",
+     [](Settings& s, Text v) { s.shm_cross_copy = parse_switch(v); }},
+    {"--shm-move-pages", "WEFT_SHM_MOVE_PAGES", "on|off", "Let local peers map registered pages (on)",
+     [](Settings& s, Text v) { s.shm_move_pages = parse_switch(v); }},
+});
+
+}  // namespace
+
+std::span<const SettingSpec> setting_specs() { return kSpecs; }
+
+Settings Settings::from_environment() {
+  Settings settings;
+  for (const SettingSpec& spec : kSpecs) {
+    const char* value = std::getenv(spec.variable);
+    if (value == nullptr || *value == '\0') continue;
+    try {
+      spec.apply(settings, value);
+    } catch (const SetupError& error) {
+      throw SetupError(error.code(), std::string(spec.variable) + ": " + error.what());
+    }
+  }
+  return settings;
+}
+
+bool quiet_requested() noexcept {
+  const char* value = std::getenv("WEFT_QUIET");
+  return value != nullptr && means_on(value);
+}
+
+}  // namespace weft

@@ -1,0 +1,1 @@
+weft_layer(device SOURCES placeholder.cpp USES weft_auth)
