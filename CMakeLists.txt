@@ -15,6 +15,7 @@ option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
 include(cmake/Compiler.cmake)
+include(cmake/Abi.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Layers.cmake)
 

@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(auth)
 add_subdirectory(device)
+add_subdirectory(abi)
 add_subdirectory(process)
 add_subdirectory(model)
 add_subdirectory(sim)

@@ -1,0 +1,19 @@
+include(private_names.cmake)
+file(READ libibverbs.map public_versions)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS libibverbs.map)
+set(version_script ${CMAKE_CURRENT_BINARY_DIR}/libibverbs.map)
+file(CONFIGURE OUTPUT ${version_script} CONTENT "@public_versions@\n@private_versions@")
+
+weft_abi_library(weft_libibverbs
+  SONAME libibverbs.so.1
+  VERSION_SCRIPT ${version_script}
+  SOURCES
+    ${private_source}
+    enum_names.cpp
+    fork.cpp
+    kernel_structs.cpp
+    rates.cpp
+    sysfs_file.cpp
+    unsupported.cpp
+  USES
+    weft_device)
