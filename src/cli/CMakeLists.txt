@@ -1,10 +1,12 @@
 weft_layer(cli
   SOURCES
     main.cpp
+    predict_command.cpp
     sim_command.cpp
     sim_request.cpp
   USES
     CLI11::CLI11
+    weft_predictor
     weft_sim_report
     fmt::fmt
     nlohmann_json::nlohmann_json)

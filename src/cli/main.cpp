@@ -18,6 +18,7 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);
   weft::cli::add_sim_command(app);
+  weft::cli::add_predict_command(app);
 
   try {
     app.parse(argc, argv);

@@ -10,6 +10,8 @@
 #include <optional>
 #include <stdexcept>
 
+#include "model/text.h"
+
 namespace weft::model {
 namespace {
 
@@ -37,12 +39,6 @@ std::optional<double> scale_of(std::string_view name, std::initializer_list<Unit
 }
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-  }
-}
 
 // Undoes what word processors and web pages put into copied text.
 std::string plain(std::string_view typed) {
@@ -72,7 +68,7 @@ std::string without_grouping(std::string text) {
   return text;
 }
 
-Quantity split(std::string_view field, std::string_view typed, std::string_view allowed) {
+Quantity read_quantity(std::string_view field, std::string_view typed, std::string_view allowed) {
   std::string text = plain(typed);
   if (text.starts_with('+')) text.erase(0, 1);
   text = without_grouping(text);
@@ -88,15 +84,10 @@ Quantity split(std::string_view field, std::string_view typed, std::string_view 
   return quantity;
 }
 
-std::string lower(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
-
 double scaled(std::string_view field, std::string_view text, std::string_view allowed,
               std::initializer_list<Unit> units) {
-  const Quantity quantity = split(field, text, allowed);
-  if (const auto scale = scale_of(lower(quantity.unit), units)) return quantity.value * *scale;
+  const Quantity quantity = read_quantity(field, text, allowed);
+  if (const auto scale = scale_of(lower_case(quantity.unit), units)) return quantity.value * *scale;
   if (!quantity.unit.empty()) reject(field, text, fmt::format("is not {}", allowed));
   if (quantity.value != 0) reject(field, text, fmt::format("needs a unit; give {}", allowed));
   return 0;
@@ -122,7 +113,7 @@ void reject(std::string_view field, std::string_view text, std::string_view prob
 }
 
 std::string fold_name(std::string_view text) {
-  std::string name = lower(plain(text));
+  std::string name = lower_case(plain(text));
   std::erase_if(name, [](char c) { return c == ' ' || c == '-' || c == '_'; });
   return name;
 }
@@ -152,10 +143,10 @@ double infiniband_rate_gbps(std::string_view name) {
 double parse_rate_gbps(std::string_view field, std::string_view text) {
   constexpr std::string_view kAllowed = "a rate such as 400G, 400 Gb/s, 50 GB/s, NDR or HDR100";
   if (const double named = infiniband_rate_gbps(text); named > 0) return named;
-  const Quantity quantity = split(field, text, kAllowed);
+  const Quantity quantity = read_quantity(field, text, kAllowed);
   if (quantity.unit.empty()) return quantity.value;
 
-  const std::string unit = lower(quantity.unit);
+  const std::string unit = lower_case(quantity.unit);
   const std::size_t prefix_length = unit[0] == 'b' ? 0 : unit.size() > 1 && unit[1] == 'i' ? 2 : 1;
   const auto scale = scale_of(unit.substr(0, prefix_length), {{"", 1},
                                                               {"k", 1e3},
@@ -183,7 +174,7 @@ double parse_rate_gbps(std::string_view field, std::string_view text) {
 }
 
 std::uint64_t parse_size_bytes(std::string_view field, std::string_view text) {
-  const Quantity quantity = split(field, text, "a size such as 4096, 64k, 64 KiB or 2 MB");
+  const Quantity quantity = read_quantity(field, text, "a size such as 4096, 64k, 64 KiB or 2 MB");
   if (quantity.unit == "Kb" || quantity.unit == "Mb" || quantity.unit == "Gb") {
     reject(field, text, "could be bits or bytes; write KiB, MiB or GiB");
   }
@@ -229,7 +220,7 @@ double parse_distance_m(std::string_view field, std::string_view text) {
 
 double parse_probability(std::string_view field, std::string_view text) {
   constexpr std::string_view kAllowed = "a probability from 0 to 1, such as 1e-4, 0.01% or 100ppm";
-  const Quantity quantity = split(field, text, kAllowed);
+  const Quantity quantity = read_quantity(field, text, kAllowed);
   const double value = quantity.unit.starts_with('/')
                            ? quantity.value / parse_number(field, quantity.unit.substr(1))
                            : scaled(field, text, kAllowed, {{"", 1}, {"%", 0.01}, {"ppm", 1e-6}});

@@ -28,12 +28,12 @@ template <typename Visit>
 void visit_parts(const Framing& framing, std::uint32_t payload_bytes, const Visit& visit) {
   const Fabric fabric = framing.fabric;
   const bool ethernet = fabric != Fabric::kInfiniband;
-  const bool has_bth = !ethernet || fabric == Fabric::kRoceV1 || fabric == Fabric::kRoceV2;
+  const bool has_bth = has_ib_transport(fabric);
   const auto part = [&](bool present, std::string_view name, std::uint32_t bytes, Kind kind) {
     if (present) visit(PacketPart{name, bytes, kind});
   };
   const bool has_ip = ethernet && fabric != Fabric::kRoceV1;
-  const bool has_tcp = fabric == Fabric::kTcp || fabric == Fabric::kIwarp;
+  const bool has_tcp = runs_on_tcp(fabric);
   part(ethernet, "Preamble", 8, Kind::kLink);
   part(ethernet, "MAC", 14, Kind::kLink);
   part(ethernet && framing.vlan, "VLAN", 4, Kind::kLink);
@@ -66,6 +66,11 @@ std::uint32_t bytes_inside_ip_mtu(const Framing& framing) {
   return total;
 }
 
+// An atomic's operands travel in its header, where the fabric has one.
+std::uint64_t data_bytes(const Framing& framing, Op op, std::uint64_t message_bytes) {
+  return op == Op::kAtomic && framing.fabric != Fabric::kTcp ? 0 : message_bytes;
+}
+
 std::uint32_t reverse_bytes(const Framing& framing, Op op) {
   if (op == Op::kUdSend) return 0;
   if (op == Op::kWrite || op == Op::kSend || framing.fabric == Fabric::kTcp) return ack_wire_bytes(framing);
@@ -83,12 +88,6 @@ std::uint32_t reverse_bytes(const Framing& framing, Op op) {
 }
 
 }  // namespace
-
-std::vector<PacketPart> packet_parts(const Framing& framing, std::uint32_t payload_bytes) {
-  std::vector<PacketPart> parts;
-  visit_parts(framing, payload_bytes, [&](const PacketPart& part) { parts.push_back(part); });
-  return parts;
-}
 
 std::uint32_t packet_overhead_bytes(const Framing& framing) {
   std::uint32_t total = 0;
@@ -151,7 +150,7 @@ Extensions extension_bytes(const Framing& framing, Op op) {
 }
 
 MessageCost message_cost(const Framing& framing, Op op, std::uint64_t message_bytes) {
-  const std::uint64_t bytes = op == Op::kAtomic ? 0 : message_bytes;  // Operands travel in the header.
+  const std::uint64_t bytes = data_bytes(framing, op, message_bytes);
   const std::uint32_t full = framing.payload_bytes;
   const Extensions extensions = extension_bytes(framing, op);
   MessageCost cost{.packets = std::max<std::uint64_t>(1, divide_up(bytes, full)),
@@ -167,8 +166,29 @@ MessageCost message_cost(const Framing& framing, Op op, std::uint64_t message_by
   return cost;
 }
 
+std::vector<PacketPart> first_packet_parts(const Framing& framing, Op op, std::uint64_t message_bytes) {
+  const std::uint64_t bytes = data_bytes(framing, op, message_bytes);
+  const auto payload = static_cast<std::uint32_t>(std::min<std::uint64_t>(bytes, framing.payload_bytes));
+  const Extensions extensions = extension_bytes(framing, op);
+  const std::uint32_t extension = bytes > payload ? extensions.first : extensions.only;
+  const std::uint32_t padding =
+      packet_wire_bytes(framing, payload, extension) - packet_overhead_bytes(framing) - payload - extension;
+  constexpr std::string_view kHeaderOfOp[] = {"RETH", "AETH", "Immediate", "AtomicETH", "DETH"};
+  const std::string_view name =
+      has_ib_transport(framing.fabric) ? kHeaderOfOp[static_cast<int>(op)] : "Message";
+
+  std::vector<PacketPart> parts;
+  visit_parts(framing, payload, [&](const PacketPart& part) {
+    if (part.kind == Kind::kPayload) parts.push_back({name, extension, Kind::kTransport});
+    parts.push_back(part);
+    if (part.kind == Kind::kPayload) parts.push_back({"Padding", padding, Kind::kLink});
+  });
+  std::erase_if(parts, [](const PacketPart& part) { return part.bytes == 0; });
+  return parts;
+}
+
 std::uint32_t payload_for_ip_mtu(const Framing& framing, Op op, std::uint32_t ip_mtu_bytes) {
-  const bool stream = framing.fabric == Fabric::kTcp || framing.fabric == Fabric::kIwarp;
+  const bool stream = runs_on_tcp(framing.fabric);
   // A stream sizes each segment; the others leave room for the longest header that any packet may have.
   const std::uint32_t headers =
       bytes_inside_ip_mtu(framing) +

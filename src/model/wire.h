@@ -11,6 +11,13 @@ namespace weft::model {
 enum class Fabric { kInfiniband, kRoceV1, kRoceV2, kIwarp, kUet, kTcp, kSpray };
 enum class Op { kWrite, kRead, kSend, kAtomic, kUdSend };
 
+// InfiniBand and RoCE share one transport, and so its headers, MTUs and limits.
+constexpr bool has_ib_transport(Fabric fabric) {
+  return fabric == Fabric::kInfiniband || fabric == Fabric::kRoceV1 || fabric == Fabric::kRoceV2;
+}
+constexpr bool runs_on_tcp(Fabric fabric) { return fabric == Fabric::kTcp || fabric == Fabric::kIwarp; }
+constexpr bool is_round_trip(Op op) { return op == Op::kRead || op == Op::kAtomic; }
+
 inline constexpr std::uint32_t kPreambleAndGapBytes = 20;
 inline constexpr std::uint32_t kSmallestEthernetWireBytes = 84;  // A pause frame has this size too.
 
@@ -35,10 +42,7 @@ struct PacketPart {
   Kind kind;
 };
 
-// The parts of a packet in the middle of a message, in wire order.
-std::vector<PacketPart> packet_parts(const Framing& framing, std::uint32_t payload_bytes);
-
-// Wire bytes of such a packet besides its payload: 28 on InfiniBand, 82 on RoCE v2, 90 on TCP.
+// Wire bytes besides the payload in the middle of a message: 28 on InfiniBand, 82 on RoCE v2, 90 on TCP.
 std::uint32_t packet_overhead_bytes(const Framing& framing);
 
 // One packet with this payload and these extension headers, padded as the fabric pads it.
@@ -61,6 +65,9 @@ struct MessageCost {
   std::uint32_t reverse_bytes = 0;  // The acknowledgement, read request or atomic response.
 };
 MessageCost message_cost(const Framing& framing, Op op, std::uint64_t message_bytes);
+
+// The parts of a message's first packet, with the operation's own headers and any padding.
+std::vector<PacketPart> first_packet_parts(const Framing& framing, Op op, std::uint64_t message_bytes);
 
 // The payload of a full packet on an Ethernet link with this IP MTU; 0 if none fits.
 std::uint32_t payload_for_ip_mtu(const Framing& framing, Op op, std::uint32_t ip_mtu_bytes);

@@ -1,0 +1,136 @@
+#include <gtest/gtest.h>
+
+#include "asking.h"
+#include "samples.h"
+
+namespace weft::model {
+namespace {
+
+using namespace weft::test;
+
+Diagnosis diagnosed(const std::string& text, std::string_view inputs = "") {
+  return answer({inputs_of(inputs), text}).diagnoses.at(0);
+}
+
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  replace_all(text, from, to);
+  return text;
+}
+
+std::string causes_of(const std::string& rows, std::string_view inputs) {
+  return join(diagnosed(perftest_text("RDMA_Write BW Test", replaced(kRoceSettings, "1024[B]", "4096[B]"),
+                                      kGbpsHeading + rows),
+                        inputs)
+                  .causes,
+              "\n");
+}
+
+TEST(Perftest, ReadsTheSetUpAndFindsTheSlot) {
+  const Diagnosis diagnosis = diagnosed(kSlotBoundRun);
+  EXPECT_EQ(diagnosis.inputs,
+            inputs_of("op=write fabric=rocev2 rate=100G mtu=1024 qps=2 depth=64 cq-moderation=100 inline=0 "
+                      "size=65536 thread-rate=5.1M"));
+  ASSERT_EQ(diagnosis.rows.size(), 2);
+  EXPECT_NEAR(diagnosis.rows[0].measured, 0.0816, 1e-6);
+  EXPECT_NEAR(diagnosis.rows[1].predicted, 92.56, 0.01);
+  EXPECT_TRUE(contains(diagnosis.causes.at(0), "Gen3 x8")) << diagnosis.causes[0];
+}
+
+TEST(Perftest, ReadsEveryUnit) {
+  for (const std::string unit : {"MB/sec", "MiB/sec"}) {
+    const std::string table =
+        replaced(kGbpsHeading, "Gb/sec", unit) + " 65536 1000 11000.00 11000.00 0.176\n";
+    EXPECT_NEAR(diagnosed(table).rows.at(0).measured, 92.275, 0.001);
+  }
+  const std::string both_ways =
+      perftest_text("RDMA_Read Bidirectional BW Test", "", kGbpsHeading + "65536 1000 180 180 0.34\n");
+  EXPECT_EQ(diagnosed(both_ways).rows.at(0).measured, 90);
+  const std::string latency =
+      " #bytes #iterations    t_min[usec]    t_max[usec]  t_typical[usec]    t_avg[usec]    t_stdev[usec]   "
+      "99% percentile[usec]\n"
+      " 2       1000          5.10           9.00         6.00     \t       7.00        \t0.10   \t\t8.00\n";
+  EXPECT_EQ(diagnosed(latency).rows.at(0).measured, 6);
+  EXPECT_TRUE(contains(diagnosed(latency).causes.at(0), "1.02 km of fibre"));
+  EXPECT_DOUBLE_EQ(diagnosed(replaced(latency, "usec", "cycles"), "clock=2GHz").rows.at(0).measured, 0.003);
+  EXPECT_EQ(diagnosed(" #bytes #iterations t_avg[usec] tps average\n 2 1000000 1.25 400000.00\n")
+                .rows.at(0)
+                .measured,
+            1.25);
+}
+
+TEST(Perftest, ReadsTextHoweverItWasCopied) {
+  const Diagnosis clean = diagnosed(kSlotBoundRun);
+  for (const std::string& text :
+       {replaced(kSlotBoundRun, "\n", "\r\n"), "\ufeff$ ib_write_bw -a\n\n" + kSlotBoundRun,
+        lower_case(kSlotBoundRun), replaced(kSlotBoundRun, "\n", "\nnode7: "),
+        replaced(kSlotBoundRun, "\n", "\n[12:00:01] \x1b[0m"), replaced(kSlotBoundRun, " ", "\u00a0"),
+        replaced(kSlotBoundRun, ".", ","), replaced(kSlotBoundRun, "\n", "\n\n> "),
+        replaced(kSlotBoundRun, "\n 65536",
+                 "\nConflicting CPU frequency values detected: 1200.0 != 3000.0.\n 65536")}) {
+    EXPECT_EQ(diagnosed(text).inputs, clean.inputs) << text;
+    EXPECT_EQ(diagnosed(text).verdict, clean.verdict) << text;
+  }
+  EXPECT_EQ(answer({.perftest = kSlotBoundRun + replaced(kSlotBoundRun, "RDMA_Write", "Send")})
+                .diagnoses.at(1)
+                .inputs.at("op"),
+            "send");
+}
+
+TEST(Perftest, NamesLikelyCauses) {
+  EXPECT_EQ(causes_of("65536 5000 391 391 0.75\n", "rate=400G"), "");
+  const char* const cases[][3] = {
+      {"65536 5000 195 195 0.37\n", "rate=400G", "a link of 200G"},
+      {"65536 5000 391 391 0.75\n", "rate=100G", "beats the ceiling"},
+      {"65536 5000 391 300 0.57\n", "rate=400G", "stalled"},
+      {"65536 5000 371 371 0.71\n", "nic=connectx-7", "splits read completions"},
+      {"65536 5000 68 68 0.13\n", "rate=400G distance=100km", "Window holds"},
+      {"65536 5000 391 391 0.75\n1048576 5000 280 280 0.03\n", "", "falls to 280.00 Gb/s at 1 MiB"}};
+  for (const auto& [rows, inputs, cause] : cases)
+    EXPECT_TRUE(contains(causes_of(rows, inputs), cause)) << causes_of(rows, inputs);
+}
+
+TEST(Perftest, RefusalsNameTheCause) {
+  const std::pair<std::string, const char*> cases[] = {{"", "no results"},
+                                                       {"65536 5000 391 391 0.75", "#bytes"},
+                                                       {kGbpsHeading + "65536 5000 391\n", "line 2"},
+                                                       {kGbpsHeading + "65536 5000 inf -nan 0.1\n", "line 2"},
+                                                       {replaced(kSlotBoundRun, "Gb/sec", "kg/sec"), "units"},
+                                                       {std::string("#\0b\0", 4), "UTF-16"},
+                                                       {std::string(kLargestPasteBytes + 1, 'x'), "8 MiB"}};
+  for (const auto& [text, cause] : cases) {
+    const std::string message = refusal({.perftest = text});
+    EXPECT_TRUE(message.starts_with("--perftest: ") && contains(message, cause)) << message;
+  }
+}
+
+TEST(Lspci, TakesTheTrainedLinkAndThePayloadInUse) {
+  const Answer result = answer({.inputs = inputs_of("nic=connectx-6-dx"), .lspci = kDowngradedNic});
+  EXPECT_EQ(result.setup.slot, (PcieLink{3, 8}));
+  EXPECT_EQ(result.setup.pcie.max_payload_bytes, 128);
+  EXPECT_EQ(result.setup.pcie.read_request_bytes, 4096);
+  EXPECT_TRUE(contains(result.warnings.at(0), "can do Gen4 x16 but trained at Gen3 x8"));
+  EXPECT_EQ(answer({.lspci = "LnkSta: Speed 2.5GT/s (ok), Width x4 (ok)"}).setup.slot, (PcieLink{1, 4}));
+  EXPECT_EQ(answer({.inputs = inputs_of("pcie=5x16"), .lspci = kDowngradedNic}).setup.slot,
+            (PcieLink{5, 16}));
+}
+
+TEST(Lspci, ChoosesAmongDevicesOrAsks) {
+  const std::string machine =
+      lspci_text("01:00.0 Ethernet controller: Intel Corporation I350", "Speed 5GT/s, Width x4") +
+      lspci_text("16:02.0 PCI bridge: Example\n\tBus: primary=16, secondary=17, subordinate=17",
+                 "Speed 8GT/s, Width x4") +
+      kDowngradedNic +
+      lspci_text("17:00.2 Ethernet controller: Mellanox Virtual Function", "Speed unknown, Width x0");
+  EXPECT_EQ(answer({.lspci = machine}).setup.slot, (PcieLink{3, 8}));
+  EXPECT_TRUE(contains(answer({.lspci = machine}).warnings.at(1), "bridge 16:02.0"));
+
+  const std::string two =
+      machine + lspci_text("0000:b1:00.0 Infiniband controller: Mellanox", "Speed 16GT/s, Width x16");
+  EXPECT_TRUE(contains(refusal({.lspci = two}), "17:00.0 (Gen3 x8), 0000:b1:00.0 (Gen4 x16)"));
+  EXPECT_EQ(answer({.inputs = inputs_of("device=B1:00.0"), .lspci = two}).setup.slot, (PcieLink{4, 16}));
+  EXPECT_TRUE(contains(refusal({.lspci = "17:00.0 Ethernet controller\n\tCapabilities: <access denied>"}),
+                       "as root"));
+}
+
+}  // namespace
+}  // namespace weft::model
