@@ -4,6 +4,7 @@ weft_layer(cli
     predict_command.cpp
     sim_command.cpp
     sim_request.cpp
+    ui_command.cpp
   USES
     CLI11::CLI11
     weft_predictor

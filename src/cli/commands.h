@@ -9,5 +9,6 @@ namespace weft::cli {
 
 void add_sim_command(CLI::App& app);
 void add_predict_command(CLI::App& app);
+void add_ui_command(CLI::App& app);
 
 }  // namespace weft::cli

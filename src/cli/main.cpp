@@ -19,6 +19,7 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   weft::cli::add_sim_command(app);
   weft::cli::add_predict_command(app);
+  weft::cli::add_ui_command(app);
 
   try {
     app.parse(argc, argv);
