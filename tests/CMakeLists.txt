@@ -1,3 +1,6 @@
 add_subdirectory(support)
+add_subdirectory(base)
+add_subdirectory(auth)
+add_subdirectory(process)
 add_subdirectory(model)
 add_subdirectory(web)

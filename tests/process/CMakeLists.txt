@@ -1,0 +1,1 @@
+weft_test(process SOURCES process_test.cpp)
