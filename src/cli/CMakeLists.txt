@@ -1,5 +1,6 @@
 weft_layer(cli
   SOURCES
+    launch_commands.cpp
     main.cpp
     predict_command.cpp
     sim_command.cpp
@@ -7,6 +8,7 @@ weft_layer(cli
     ui_command.cpp
   USES
     CLI11::CLI11
+    weft_launch
     weft_predictor
     weft_sim_report
     fmt::fmt

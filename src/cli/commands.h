@@ -7,6 +7,10 @@
 // (status 1). CLI::RuntimeError exits with a chosen status and no message.
 namespace weft::cli {
 
+// Returns how many words of the command line are ours; the rest are the command to run.
+int add_run_command(CLI::App& app, int argc, char** argv);
+void add_env_command(CLI::App& app);
+void add_key_command(CLI::App& app);
 void add_sim_command(CLI::App& app);
 void add_predict_command(CLI::App& app);
 void add_ui_command(CLI::App& app);

@@ -17,12 +17,15 @@ int dispatch(int argc, char** argv) {
   CLI::App app{"RDMA for machines that have no RDMA hardware.", "weft"};
   app.set_version_flag("--version", "weft " WEFT_VERSION);
   app.require_subcommand(0, 1);
+  const int own_words = weft::cli::add_run_command(app, argc, argv);
+  weft::cli::add_env_command(app);
+  weft::cli::add_key_command(app);
   weft::cli::add_sim_command(app);
   weft::cli::add_predict_command(app);
   weft::cli::add_ui_command(app);
 
   try {
-    app.parse(argc, argv);
+    app.parse(own_words, argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::RuntimeError& outcome) {

@@ -1,0 +1,9 @@
+weft_layer(launch
+  SOURCES
+    environment.cpp
+    installation.cpp
+    program.cpp
+  USES
+    weft_auth
+  PRIVATELY_USES
+    fmt::fmt)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+
+namespace weft::launch {
+
+inline constexpr std::array kLibraries{"libibverbs.so.1", "librdmacm.so.1", "libweft-shim.so"};
+
+// ../lib/weft from this program, in a build as in an installation. Throws if a library is not there.
+std::filesystem::path library_folder();
+
+}  // namespace weft::launch
