@@ -127,7 +127,10 @@ Json json_of(const Timeline& timeline) {
 Json json_of(const FabricMap& map) {
   Json frames = Json::array();
   for (const FabricMap::Frame& frame : map.frames) {
-    frames.push_back({{"until_us", frame.until_us}, {"blocked", frame.blocked}, {"busy", frame.busy}});
+    frames.push_back({{"until_us", frame.until_us},
+                      {"blocked", frame.blocked},
+                      {"busy", frame.busy},
+                      {"failed", frame.failed_links}});
   }
   return {{"hosts", map.hosts}, {"nodes", map.nodes}, {"links", map.links}, {"frames", frames}};
 }

@@ -68,6 +68,7 @@ struct FabricMap {
     double until_us;
     std::string blocked;
     std::string busy;
+    std::vector<std::uint32_t> failed_links;
   };
   std::uint32_t hosts = 0;
   std::vector<std::string> nodes;

@@ -7,7 +7,13 @@ namespace weft::sim {
 
 Sampler::Sampler(const FabricState& state, const Workload& workload, const std::vector<FlowRecord>& records,
                  Time origin, bool recording)
-    : state_(state), records_(records), origin_(origin), recording_(recording) {
+    : state_(state),
+      records_(records),
+      origin_(origin),
+      // Over fewer packets than this, a rate would be mostly rounding.
+      interval_(std::max(kMicrosecond / 2, transmit_time(16.0 * state.plan.needs.largest_wire_bytes,
+                                                         state.plan.topology.host_gbps()))),
+      recording_(recording) {
   if (recording) choose_watches(workload);
 }
 
@@ -42,6 +48,7 @@ void Sampler::choose_watches(const Workload& workload) {
 Sampler::Sample Sampler::look(bool with_ports) const {
   Sample sample{.time = state_.now};
   if (!recording_) return sample;
+  if (with_ports) sample.link_works = state_.link_works;
   for (const FlowRecord& record : records_) sample.delivered_bytes += record.delivered_bytes;
   for (const Watch& watch : watches_) {
     std::uint64_t& bytes = sample.watched_bytes.emplace_back();
@@ -132,6 +139,9 @@ FabricMap::Frame Sampler::frame(const Sample& before, const Sample& after) const
     const double gbps = rate_gbps(after.ports[id].sent_bytes - before.ports[id].sent_bytes, span);
     frame.blocked[place] = digit(std::ceil(9 * blocked_us / to_us(span)));  // The briefest pause shows.
     frame.busy[place] = digit(std::round(9 * gbps / topology.cable(id).gbps));
+  }
+  for (std::uint32_t link = 0; link < after.link_works.size(); ++link) {
+    if (!after.link_works[link]) frame.failed_links.push_back(link);
   }
   return frame;
 }

@@ -39,6 +39,7 @@ class Sampler {
     Time blocked = 0;
     std::vector<std::uint64_t> watched_bytes;
     std::vector<PortTotals> ports;  // Empty unless a frame of the map may end here.
+    std::vector<bool> link_works;
   };
   struct Watch {
     std::string name;
@@ -54,7 +55,7 @@ class Sampler {
   const FabricState& state_;
   const std::vector<FlowRecord>& records_;
   Time origin_;
-  Time interval_ = kMicrosecond / 2;
+  Time interval_;
   bool recording_;
   std::vector<Watch> watches_;
   std::vector<Sample> samples_;
