@@ -32,7 +32,12 @@ bool EventQueue::advance() {
     }
     open_earliest_slot(level);
   }
-  if (due_.size() > 1) sort_due();
+  sort_tick(due_);
+  while (due_.size() < kBatchEvents && wheels_[0].occupied_words != 0) {
+    const std::size_t sorted = due_.size();
+    open_earliest_slot(0);
+    sort_tick(std::span(due_).subspan(sorted));
+  }
   return true;
 }
 
@@ -63,14 +68,14 @@ void EventQueue::open_earliest_slot(unsigned level) {
 }
 
 // Both sorts are stable, which is what keeps simultaneous events in the order they were pushed.
-void EventQueue::sort_due() {
+void EventQueue::sort_tick(std::span<Event> events) {
   constexpr std::size_t kInsertionSortLimit = 32;
-  if (due_.size() <= kInsertionSortLimit) {
-    for (std::size_t index = 1; index < due_.size(); ++index) {
-      const Event event = due_[index];
+  if (events.size() <= kInsertionSortLimit) {
+    for (std::size_t index = 1; index < events.size(); ++index) {
+      const Event event = events[index];
       std::size_t place = index;
-      for (; place > 0 && due_[place - 1].time > event.time; --place) due_[place] = due_[place - 1];
-      due_[place] = event;
+      for (; place > 0 && events[place - 1].time > event.time; --place) events[place] = events[place - 1];
+      events[place] = event;
     }
     return;
   }
@@ -78,11 +83,11 @@ void EventQueue::sort_due() {
   const auto place_of = [&](const Event& event) -> std::uint32_t& {
     return places[static_cast<std::size_t>(event.time) % places.size()];
   };
-  for (const Event& event : due_) ++place_of(event);
+  for (const Event& event : events) ++place_of(event);
   std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
-  scratch_.resize(due_.size());
-  for (const Event& event : due_) scratch_[place_of(event)++] = event;
-  due_.swap(scratch_);
+  scratch_.resize(events.size());
+  for (const Event& event : events) scratch_[place_of(event)++] = event;
+  std::ranges::copy(scratch_, events.begin());
 }
 
 void EventQueue::for_each(const std::function<void(const Event&)>& visit) const {

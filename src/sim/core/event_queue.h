@@ -36,7 +36,7 @@ class EventQueue {
     }
   }
 
-  // Gathers the events of the next tick that has any, once the last are used up. False if none is left.
+  // Once the due events are used up, gathers those of the next few ticks. False if none is left.
   bool advance();
   [[nodiscard]] std::span<const Event> due() const { return std::span(due_).subspan(cursor_); }
   [[nodiscard]] bool has_due() const { return cursor_ < due_.size(); }
@@ -51,6 +51,7 @@ class EventQueue {
   static constexpr unsigned kSlots = 1U << kDigitBits;
   static constexpr unsigned kWheels = 6;
   static constexpr unsigned kChunkEvents = 15;
+  static constexpr std::size_t kBatchEvents = 24;  // Enough for the caller to fetch their memory together.
 
   struct alignas(64) Chunk {
     std::array<Event, kChunkEvents> events;
@@ -85,7 +86,7 @@ class EventQueue {
   void extend(Wheel& wheel, unsigned digit);
   void insert_due(const Event& event);
   void open_earliest_slot(unsigned level);
-  void sort_due();
+  void sort_tick(std::span<Event> events);
 
   std::uint64_t tick_ = 0;
   std::vector<Event> due_;

@@ -23,6 +23,12 @@ class Buffers {
     if (state_.credits) return_credits(packet);
   }
 
+  void prefetch_for(const Packet& packet) const {
+    if (limits_.empty()) return;
+    prefetch(&state_.lane(packet.ingress, packet.lane));
+    prefetch(&limits_[packet.ingress]);
+  }
+
   // Whether a lane that is pausing its neighbour would stop, if it and its node held this much.
   [[nodiscard]] bool would_resume(PortId ingress, std::uint64_t held_bytes, std::uint64_t node_bytes) const;
 

@@ -1,5 +1,7 @@
 #include "sim/fabric/fabric.h"
 
+#include <algorithm>
+
 namespace weft::sim {
 
 Fabric::Fabric(const FabricPlan& plan, Routes& routes, Transport& transport)
@@ -11,32 +13,49 @@ Fabric::Fabric(const FabricPlan& plan, Routes& routes, Transport& transport)
       switching_(state_, buffers_, nics_, routes) {}
 
 bool Fabric::run_until(Time limit, FlowStarter& starter) {
+  constexpr std::size_t kMostPrefetched = 48;
   EventQueue& events = state_.events;
-  while (!stopped_) {
-    if (!events.has_due()) {
-      if (!events.advance()) return false;
-      for (const Event& event : events.due()) prefetch_for(event);
+  while (!stopped_ && events.advance()) {
+    std::size_t batch = std::min(events.due().size(), kMostPrefetched);
+    prefetch_for(events.due().first(batch));
+    for (; batch > 0 && !stopped_; --batch) {
+      if (events.due().front().time >= limit) {
+        state_.now = limit;
+        return true;
+      }
+      const Event event = events.pop();
+      state_.now = event.time;
+      ++state_.counters.events;
+      handle(event, starter);
+      if (!nics_.woken_ports().empty()) serve_woken_ports();
     }
-    if (events.due().front().time >= limit) {
-      state_.now = limit;
-      return true;
-    }
-    const Event event = events.pop();
-    state_.now = event.time;
-    ++state_.counters.events;
-    handle(event, starter);
-    if (!nics_.woken_ports().empty()) serve_woken_ports();
   }
   return false;
 }
 
-// A large fabric does not fit in cache, but the events of one tick can wait for memory together.
-void Fabric::prefetch_for(const Event& event) const {
-  if (static_cast<EventKind>(event.kind) == EventKind::kArrival) {
-    __builtin_prefetch(&state_.packets[event.detail]);
-  } else {
-    __builtin_prefetch(&state_.ports[event.subject]);
-    __builtin_prefetch(&state_.lane(event.subject, 0));
+// A large fabric does not fit in cache, and each event follows a chain of pointers into it. Following the
+// chains of many events a link at a time lets their waits for memory overlap.
+void Fabric::prefetch_for(std::span<const Event> events) {
+  const auto is_arrival = [](const Event& event) {
+    return static_cast<EventKind>(event.kind) == EventKind::kArrival;
+  };
+  for (const Event& event : events) {
+    if (is_arrival(event)) {
+      prefetch(&state_.packets[event.detail]);
+    } else {
+      state_.prefetch_port(event.subject, 0);
+    }
+  }
+  for (const Event& event : events) {
+    if (!is_arrival(event)) {
+      switching_.prefetch_queues(event.subject);
+    } else if (event.subject < state_.hosts) {
+      const Packet& packet = state_.packets[event.detail];
+      prefetch(state_.packets.header(packet));
+      transport_.expect(packet.owner);
+    } else {
+      switching_.prefetch_way(event.subject, state_.packets[event.detail]);
+    }
   }
 }
 

@@ -51,7 +51,7 @@ class Fabric {
 
  private:
   void handle(const Event& event, FlowStarter& starter);
-  void prefetch_for(const Event& event) const;
+  void prefetch_for(std::span<const Event> events);
   void serve_woken_ports();
   void on_credit(PortId port, unsigned lane, std::uint32_t blocks);
   void arm_watchdog(PortId port, unsigned lane);

@@ -77,7 +77,7 @@ void FabricPlan::plan_ethernet() {
 
   const EcnSettings& settings = scenario.ecn;
   if (!settings.enabled.value_or(needs.ecn.has_value())) return;
-  const EcnProfile usual = needs.ecn.value_or(DcqcnProfile::paper(topology.host_gbps()).ecn);
+  const EcnProfile usual = needs.ecn.value_or(DcqcnProfile::nic(topology.host_gbps()).ecn);
   ecn = {settings.min_bytes.value_or(usual.min_bytes), settings.max_bytes.value_or(usual.max_bytes),
          settings.probability.value_or(usual.probability)};
   if (ecn->min_bytes > ecn->max_bytes) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/core/event_queue.h"
+#include "sim/core/prefetch.h"
 #include "sim/core/random.h"
 #include "sim/fabric/packet.h"
 #include "sim/fabric/plan.h"
@@ -99,6 +100,11 @@ struct FabricState {
   Lane& lane(PortId port, unsigned number) { return lanes[index(port, number)]; }
   [[nodiscard]] const Lane& lane(PortId port, unsigned number) const { return lanes[index(port, number)]; }
   [[nodiscard]] bool lossless(unsigned number) const { return (lossless_lanes >> number & 1) != 0; }
+
+  void prefetch_port(PortId port, unsigned number) const {
+    prefetch(&ports[port]);
+    prefetch(&lane(port, number));
+  }
 
   void schedule(Time at, EventKind kind, std::uint32_t subject, std::uint32_t detail = 0) {
     events.push({at, static_cast<std::uint32_t>(kind), subject, detail});

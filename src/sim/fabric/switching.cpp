@@ -25,15 +25,26 @@ void Switching::forward(NodeId node, PacketId id) {
     buffers_.pass(packet);
     return state_.drop(id, Drop::kNoRoute);
   }
-  const PortId port_id = choices.size() == 1 ? choices[0] : choose_port(node, packet, choices);
+  const bool adapts = adaptive_ && packet.data && choices.size() > 1;
+  const PortId port_id = adapts ? least_queued(choices, packet.lane) : fixed_port(node, packet, choices);
   const Port& port = state_.ports[port_id];
   const bool idle = (port.waiting | port.blocked | port.discarding) == 0 && port.busy_until <= state_.now;
   if (idle && !state_.credits) return transmit(port_id, id);
   enqueue(port_id, id);
 }
 
-PortId Switching::choose_port(NodeId node, const Packet& packet, std::span<const PortId> choices) {
-  if (adaptive_ && packet.data) return least_queued(choices, packet.lane);
+void Switching::prefetch_way(NodeId node, const Packet& packet) const {
+  const std::span<const PortId> choices = routes_.choices(node, packet.destination);
+  if (!choices.empty()) state_.prefetch_port(fixed_port(node, packet, choices), packet.lane);
+  buffers_.prefetch_for(packet);
+}
+
+void Switching::prefetch_queues(PortId port) const {
+  const PacketList& queue = state_.lane(port, 0).queue;  // The lowest lane nearly always has the data.
+  if (!queue.empty()) prefetch(&state_.packets[queue.head]);
+}
+
+PortId Switching::fixed_port(NodeId node, const Packet& packet, std::span<const PortId> choices) const {
   if (subnet_manager_ != nullptr)
     return choices[subnet_manager_->pick(node, packet.destination, choices.size())];
   // Each switch hashes differently, or every tier would repeat the choice of the one below.

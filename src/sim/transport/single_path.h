@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "sim/core/prefetch.h"
 #include "sim/core/random.h"
 #include "sim/transport/congestion_control.h"
 #include "sim/transport/dcqcn.h"
@@ -34,6 +35,7 @@ class SinglePathTransport final : public Transport {
   bool poll(Time now, std::uint32_t tag, std::uint32_t rail, Envelope& envelope, HeaderSpace header) override;
   void receive(Time now, const Arrival& arrival) override;
   void on_timer(Time now, std::uint32_t token) override;
+  void expect(std::uint32_t owner) const override { prefetch_all(connections_[owner]); }
   [[nodiscard]] TransportCounters counters() const override { return counters_; }
 
  private:
@@ -77,6 +79,7 @@ class SinglePathTransport final : public Transport {
     Time paced_until = 0;
     Time progress_at = 0;
     std::uint32_t timeouts_in_a_row = 0;
+    std::uint32_t rewinds_in_a_row = 0;
     bool retransmit_timer_set = false;
     bool pace_timer_set = false;
     bool broken = false;

@@ -144,6 +144,8 @@ class Transport {
                     HeaderSpace header) = 0;
   virtual void receive(Time now, const Arrival& arrival) = 0;
   virtual void on_timer(Time now, std::uint32_t token) = 0;
+  // A hint that a packet of this owner is about to be received: the time to prefetch its state.
+  virtual void expect(std::uint32_t /*owner*/) const {}
 
   [[nodiscard]] virtual TransportCounters counters() const = 0;
 };
