@@ -169,7 +169,7 @@ void run_sim(const SimRequest& request) {
     result.flows = std::vector<sim::FlowRow>();
     if (report.wanted() || !request.json) results.push_back(std::move(result));
   });
-  if (request.check) fmt::print("{} run(s) checked\n", study.size());
+  if (request.check) fmt::print("{} run{} checked\n", study.size(), several ? "s" : "");
   if (results.empty()) return;
   if (!request.json) print_at_once(several ? to_table(results) : to_summary(results.front()));
   if (report.wanted()) report.write(to_html(results));

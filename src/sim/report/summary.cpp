@@ -13,14 +13,17 @@ namespace {
 constexpr std::size_t kMostGroupsShown = 12;
 
 std::string count_text(std::uint64_t count) { return model::format_count(static_cast<double>(count)); }
+std::string counted(std::uint64_t count, std::string_view noun, std::string_view ending = "s") {
+  return fmt::format("{} {}{}", count_text(count), noun, count == 1 ? "" : ending);
+}
 std::string size_text(std::uint64_t bytes) { return model::format_size(static_cast<double>(bytes)); }
 std::string time_text(Time time) { return model::format_time(to_ns(time)); }
-std::string us_text(double us) { return model::format_time(us * 1000); }
+std::string us_text(double us) { return fmt::format("{:.{}f} us", us, us < 10 ? 2 : 1); }
 
 std::string transport_text(const Result::Setup& setup) {
   std::vector<std::string> parts = {setup.transport, "cc " + setup.cc};
   if (setup.credits)
-    parts.push_back(fmt::format("credits, {} subnet(s), {} LIDs", setup.subnets, setup.lids));
+    parts.push_back(fmt::format("credits, {}, {} LIDs", counted(setup.subnets, "subnet"), setup.lids));
   if (!setup.credits) parts.emplace_back(setup.pfc ? "PFC" : "no PFC");
   if (setup.ecn) parts.emplace_back("ECN");
   if (setup.trimming) parts.emplace_back("trimming");
@@ -54,8 +57,7 @@ std::string packets_text(const Result& result) {
     if (drops > 0) causes.push_back(fmt::format("{} {}", kDropWords[cause], count_text(drops)));
   }
   if (!causes.empty()) text += fmt::format(" ({})", join(causes));
-  if (result.transport.timeouts > 0)
-    text += fmt::format("; {} time-outs", count_text(result.transport.timeouts));
+  if (result.transport.timeouts > 0) text += "; " + counted(result.transport.timeouts, "time-out");
   return text;
 }
 
@@ -69,14 +71,14 @@ std::string blocking_text(const Result& result) {
                        xoff != 0 ? size_text(xoff) : "its share of the free buffer");
   }
   const auto& [name, time] = result.most_blocked.front();
-  std::string text = fmt::format("{} ports held up, {} the longest ({})",
-                                 count_text(result.ports_ever_blocked), name, time_text(time));
+  std::string text = fmt::format("{} held up, {} the longest ({})",
+                                 counted(result.ports_ever_blocked, "port"), name, time_text(time));
   if (setup.credits) return text;
   text =
       fmt::format("{} sent; {}; headroom used {} of {}", count_text(result.fabric.pauses), text,
                   size_text(result.fabric.peak_headroom_bytes), size_text(setup.pause_limits.headroom_bytes));
   if (result.fabric.watchdog_firings == 0) return text;
-  return fmt::format("{}; the watchdog fired {} times", text, count_text(result.fabric.watchdog_firings));
+  return fmt::format("{}; the watchdog fired {}", text, counted(result.fabric.watchdog_firings, "time"));
 }
 
 std::string deadlock_text(const Result::NamedDeadlock& deadlock, bool credits) {
@@ -119,9 +121,9 @@ std::string to_summary(const Result& result) {
     text += fmt::format("{:<11} {}\n", head, body);
   };
   const Result::Setup& setup = result.setup;
-  line("Fabric", fmt::format("{}: {} hosts at {}, {} switches, round trip {}", setup.topology,
-                             count_text(setup.hosts), model::format_rate(setup.host_gbps),
-                             count_text(setup.switches), time_text(setup.round_trip)));
+  line("Fabric", fmt::format("{}: {} hosts at {}, {}, round trip {}", setup.topology, count_text(setup.hosts),
+                             model::format_rate(setup.host_gbps), counted(setup.switches, "switch", "es"),
+                             time_text(setup.round_trip)));
   line("Transport", transport_text(setup));
   line("Flows", flows_text(result.all));
   for (const FlowSummary& group :

@@ -5,6 +5,22 @@
 #include "sim/core/errors.h"
 
 namespace weft::sim {
+namespace {
+
+// For each port, how many earlier ports of its node lead to the same neighbour.
+std::vector<std::uint32_t> places_in_bundles(const Topology& topology) {
+  std::vector<std::uint32_t> places;
+  std::vector<std::uint32_t> links_to(topology.nodes.size());
+  for (NodeId node = 0; node < topology.nodes.size(); ++node) {
+    const auto own =
+        std::span(topology.ports).first(topology.end_port(node)).subspan(topology.first_port(node));
+    for (const Topology::Port& port : own) places.push_back(links_to[port.peer_node]++);
+    for (const Topology::Port& port : own) links_to[port.peer_node] = 0;
+  }
+  return places;
+}
+
+}  // namespace
 
 SubnetManager::SubnetManager(const Topology& topology) : topology_(topology) {
   find_subnets();
@@ -84,6 +100,9 @@ struct SubnetManager::Sweep {
   std::vector<std::vector<NodeId>> ranked = manager.members_;  // Each subnet's switches, from the top.
   std::vector<std::uint32_t> hops = std::vector<std::uint32_t>(topology.nodes.size(), kNone);
   std::vector<PortId> ports = {};
+  // Consecutive LIDs must go to different switches before they go to parallel links of one, or the LIDs
+  // that a switch is given would all pick the same link onwards.
+  std::vector<std::uint32_t> place_in_bundle = places_in_bundles(topology);
 
   template <typename Visit>
   void for_each_link(NodeId node, Visit visit) const {
@@ -176,7 +195,9 @@ struct SubnetManager::Sweep {
       hops[node] = hops[peer] + 1;
       ports.push_back(port);
     });
-    if (column != kNone && hops[node] != kNone) table.set(node, column, hops[node], ports);
+    if (column == kNone || hops[node] == kNone) return;
+    std::ranges::sort(ports, {}, [&](PortId port) { return std::pair(place_in_bundle[port], port); });
+    table.set(node, column, hops[node], ports);
   }
 
   // Extends the routes that some of a subnet's switches have to the rest. A switch that can get there by

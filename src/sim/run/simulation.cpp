@@ -40,6 +40,7 @@ struct Clockwork {
   Faults& faults;
   Sampler& sampler;
   Time patience;  // With no delivery for this long, a run has stalled.
+  std::uint64_t ticks = 0;
 
   Result::Outcome run() {
     for (;;) {
@@ -59,9 +60,9 @@ struct Clockwork {
 
   void tick() {
     sampler.sample();
-    const FabricState& state = fabric.state();
-    if (state.credits || state.counters.pauses > 0)
-      fabric.look_for_deadlock(fabric.now() - 8 * sampler.interval());
+    constexpr Time kTicksPerSearch = 32;
+    if (++ticks % kTicksPerSearch == 0)
+      fabric.look_for_deadlock(fabric.now() - kTicksPerSearch * sampler.interval());
     if (!options.progress) return;
     options.progress(std::max(tracker.share_delivered(), to_us(fabric.now()) / to_us(scenario.stop_at)));
   }

@@ -35,10 +35,12 @@ class Sweeper {
 
   void run() {
     if (runs_.empty()) return;
-    // Every run's settings are checked first, so that a typing mistake does not end a sweep an hour in.
-    for (const std::size_t run : runs_) {
-      const TransportSettings transport = study_.run(run).scenario.transport;
-      find_congestion_control(find_transport(transport), transport);
+    // Every run is set up once beforehand, so that a typing mistake does not end a sweep an hour in.
+    if (runs_.size() > 1 && !options_.run.check_only) {
+      SweepOptions check = options_;
+      check.run.check_only = true;
+      check.run.progress = nullptr;
+      run_study(study_, check, [](const Result&) {});
     }
     const std::size_t cores = std::max<std::size_t>(usable_cores() / options_.cluster.on_this_host, 1);
     std::vector<std::size_t> left(runs_.size());

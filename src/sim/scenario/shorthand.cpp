@@ -82,7 +82,7 @@ void set_traffic(const Place& place, const Value& value) {
 }
 
 std::string_view pattern_name(TrafficEntry::Pattern pattern) {
-  if (pattern == TrafficEntry::Pattern::kFile) return "file";
+  if (pattern == TrafficEntry::Pattern::kFile) return "a file";
   return pattern_words()[static_cast<std::size_t>(pattern)];
 }
 

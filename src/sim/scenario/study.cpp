@@ -20,11 +20,12 @@ void append_range(const Setting& item, std::size_t dots, std::vector<Setting>& v
   }
 }
 
-// "pfc.enabled=false" needs its key; "roce" does not.
+// As short as is still clear: "roce", "rate=400G", "pfc.enabled=false".
 std::string label_of(const Setting& setting) {
-  const bool plain =
-      setting.key == "transport.name" || setting.key == "traffic.pattern" || setting.key == "topology.kind";
-  return plain ? setting.value : setting.key + "=" + setting.value;
+  const std::string& key = setting.key;
+  if (key == "transport.name" || key == "traffic.pattern" || key == "topology.kind") return setting.value;
+  const bool drop_table = key.starts_with("topology.") || key.starts_with("transport.");
+  return key.substr(drop_table ? key.find('.') + 1 : 0) + "=" + setting.value;
 }
 
 }  // namespace

@@ -85,6 +85,7 @@ class StudyFile {
     Members members;
     if (node.is_table()) {
       members = in_file_order(*node.as_table());
+      if (members.empty()) refuse(origin(node.source()), "\"{}\" is empty; fill it in or remove it", key);
     } else if (node.is_array_of_tables()) {
       for (const toml::node& entry : *node.as_array()) {
         members.emplace_back(std::to_string(members.size() + 1), &entry);

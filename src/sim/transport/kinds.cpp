@@ -6,8 +6,8 @@ namespace weft::sim {
 
 const std::vector<TransportKind>& transport_kinds() {
   static const std::vector<TransportKind> kinds = {
-      {"roce", {"dcqcn", "none", "dcqcn-nic", "dctcp"}, false, make_roce},
-      {"irn", {"dcqcn", "none", "dcqcn-nic", "dctcp"}, false, make_irn},
+      {"roce", {"dcqcn", "none", "dcqcn-paper", "dctcp"}, false, make_roce},
+      {"irn", {"dcqcn", "none", "dcqcn-paper", "dctcp"}, false, make_irn},
       {"dctcp", {"dctcp", "none"}, false, make_dctcp},
       {"infiniband", {"none"}, true, make_infiniband},
   };

@@ -32,7 +32,7 @@ void SendSequence::sent(std::uint64_t psn) {
   if (psn == next_new_) {
     ++next_new_;
   } else {
-    states_.set(psn, PsnStates::kUnknown);
+    states_.set(psn, PsnStates::kResent);
   }
 }
 
@@ -40,7 +40,7 @@ std::uint64_t SendSequence::acknowledge_before(std::uint64_t psn) {
   std::uint64_t newly = 0;
   while (acknowledged() < psn) {
     const PsnStates::State state = states_.shift();
-    if (state == PsnStates::kUnknown) --in_flight_;
+    if (PsnStates::in_flight(state)) --in_flight_;
     if (state != PsnStates::kArrived) ++newly;
   }
   return newly;
@@ -48,13 +48,13 @@ std::uint64_t SendSequence::acknowledge_before(std::uint64_t psn) {
 
 std::uint64_t SendSequence::acknowledge_one(std::uint64_t psn) {
   if (psn < acknowledged() || states_.at(psn) == PsnStates::kArrived) return 0;
-  if (states_.at(psn) == PsnStates::kUnknown) --in_flight_;
+  if (PsnStates::in_flight(states_.at(psn))) --in_flight_;
   states_.set(psn, PsnStates::kArrived);
   return 1;
 }
 
 bool SendSequence::lose_one(std::uint64_t psn) {
-  if (psn < acknowledged() || states_.at(psn) != PsnStates::kUnknown) return false;
+  if (psn < acknowledged() || !PsnStates::in_flight(states_.at(psn))) return false;
   states_.set(psn, PsnStates::kLost);
   --in_flight_;
   lowest_lost_ = std::min(lowest_lost_, psn);
@@ -64,15 +64,20 @@ bool SendSequence::lose_one(std::uint64_t psn) {
 bool SendSequence::lose_holes_before(std::uint64_t psn) {
   bool any = false;
   for (holes_from_ = std::max(holes_from_, acknowledged()); holes_from_ < psn; ++holes_from_) {
-    any |= lose_one(holes_from_);
+    any |= states_.at(holes_from_) == PsnStates::kUnknown && lose_one(holes_from_);
   }
+  return any;
+}
+
+bool SendSequence::lose_holes_again() {
+  bool any = false;
+  for (std::uint64_t psn = acknowledged(); psn < holes_from_; ++psn) any |= lose_one(psn);
   return any;
 }
 
 bool SendSequence::lose_all() {
   const bool any = in_flight_ > 0;
   for (std::uint64_t psn = acknowledged(); in_flight_ > 0; ++psn) lose_one(psn);
-  holes_from_ = next_new_;
   return any;
 }
 

@@ -11,7 +11,8 @@ namespace weft::sim {
 // A state for each PSN from a moving base. It takes no memory while all are kUnknown.
 class PsnStates {
  public:
-  enum State : std::uint8_t { kUnknown, kArrived, kLost };
+  enum State : std::uint8_t { kUnknown, kResent, kArrived, kLost };
+  static bool in_flight(State state) { return state == kUnknown || state == kResent; }
 
   [[nodiscard]] std::uint64_t base() const { return base_; }
   [[nodiscard]] State at(std::uint64_t psn) const {
@@ -42,8 +43,9 @@ class SendSequence {
 
   // These return whether anything is newly known to be lost.
   bool lose_one(std::uint64_t psn);
-  // Each hole is given up once only: the packets after it say nothing about its resend.
+  // Passes over what has been resent: the packets after a hole say nothing about that.
   bool lose_holes_before(std::uint64_t psn);
+  bool lose_holes_again();
   bool lose_all();
 
  private:

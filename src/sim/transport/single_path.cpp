@@ -26,7 +26,7 @@ SinglePathTransport::SinglePathTransport(const TransportSetup& setup, const Sing
   const double gbps = setup.topology.host_gbps();
   if (setup.cc == "dctcp") dctcp_ecn_ = Dctcp::ecn(gbps);
   if (setup.cc.starts_with("dcqcn")) {
-    dcqcn_ = setup.cc == "dcqcn" ? DcqcnProfile::paper(gbps) : DcqcnProfile::nic(gbps);
+    dcqcn_ = setup.cc == "dcqcn" ? DcqcnProfile::nic(gbps) : DcqcnProfile::paper(gbps);
     dcqcn_->change(setup.scenario.dcqcn, gbps);
   }
   setup.budget.claim(setup.workload.connections, sizeof(Connection) + sizeof(Dcqcn) + 128, "connections");

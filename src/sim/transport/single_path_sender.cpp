@@ -18,6 +18,8 @@ void SinglePathTransport::start(Time /*now*/, FlowId flow) {
 }
 
 bool SinglePathTransport::window_allows(const Connection& connection, std::uint64_t psn) const {
+  // The oldest packet may always go: a window that has just shrunk could be full of others that were lost.
+  if (psn == connection.sent.acknowledged()) return true;
   return psn - connection.sent.acknowledged() < connection.window_packets &&
          connection.sent.in_flight() < connection.control->window_packets();
 }
@@ -83,7 +85,11 @@ void SinglePathTransport::on_feedback(Time now, Connection& connection, const He
   }
   if (advanced) {
     connection.progress_at = now;
-    connection.timeouts_in_a_row = 0;
+    connection.timeouts_in_a_row = connection.rewinds_in_a_row = 0;
+  }
+  // Perfect clocks lock in phase, and the same packet could meet the same full buffer for ever.
+  if (lost && header.kind == Kind::kGoBack && ++connection.rewinds_in_a_row > 3) {
+    connection.paced_until = now + from_ns(random_.uniform() * to_ns(longest_round_trip_));
   }
   if (lost) {
     // The timer is for the oldest packet, whose resend is only now about to leave.
@@ -117,7 +123,9 @@ void SinglePathTransport::on_retransmit_timer(Time now, std::uint32_t index) {
   }
   ++counters_.timeouts;
   if (connection.timeouts_in_a_row++ == retries_) return give_up(connection);
-  connection.sent.lose_all();
+  // Known holes mean that a resend was lost, while later packets are getting through.
+  const bool only_holes = design_.recovery == Recovery::kSelective && connection.timeouts_in_a_row == 1;
+  if (!only_holes || !connection.sent.lose_holes_again()) connection.sent.lose_all();
   connection.control->on_timeout();
   network_->wake(connection.channel);
 }

@@ -91,7 +91,6 @@ class Schedule {
 };
 
 void add_all_to_all(const Generation& job) {
-  if (job.traffic.algorithm) refuse(job.traffic.origin, "all-to-all sends directly, and has no algorithm");
   const std::uint32_t ranks = job.hosts();
   const std::uint32_t parallel = job.traffic.parallel;
   const std::uint32_t stripes = job.traffic.connections;

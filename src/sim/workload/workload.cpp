@@ -18,11 +18,32 @@ void read_traffic_file(const Generation& job) {
   (ns3 ? read_ns3_flows : read_htsim_traffic)(file, job);
 }
 
+// A setting that the pattern would silently ignore is a mistake.
+void refuse_stray_settings(const TrafficEntry& traffic, TrafficEntry::Pattern pattern) {
+  using Pattern = TrafficEntry::Pattern;
+  const TrafficEntry usual;
+  const auto check = [&](std::string_view key, bool given, bool applies) {
+    if (given && !applies) refuse(traffic.origin, "`{}` does not apply to {}", key, pattern_name(pattern));
+  };
+  const bool collective = pattern >= Pattern::kAllReduce && pattern <= Pattern::kAllToAll;
+  check("size", traffic.bytes != 0, pattern != Pattern::kFile);
+  check("hosts", traffic.hosts != 0, pattern != Pattern::kFile);
+  check("senders", traffic.senders != 0, pattern == Pattern::kIncast);
+  check("receiver", !traffic.receiver.empty(), pattern == Pattern::kIncast);
+  check("distribution", !traffic.distribution.empty(), pattern == Pattern::kLoad);
+  check("load", traffic.load != usual.load, pattern == Pattern::kLoad);
+  check("duration", traffic.duration != usual.duration, pattern == Pattern::kLoad);
+  check("algorithm", traffic.algorithm.has_value(), collective && pattern != Pattern::kAllToAll);
+  check("connections", traffic.connections != usual.connections, collective);
+  check("parallel", traffic.parallel != 0, pattern == Pattern::kAllToAll);
+}
+
 void add_traffic(const Generation& job) {
   using Pattern = TrafficEntry::Pattern;
   const TrafficEntry& traffic = job.traffic;
   if (!traffic.pattern) refuse(traffic.origin, "this traffic needs a `pattern` or a `file`");
   const Pattern pattern = *traffic.pattern;
+  refuse_stray_settings(traffic, pattern);
   const bool sized_by_file = pattern == Pattern::kLoad && !traffic.distribution.empty();
   if (traffic.bytes == 0 && pattern != Pattern::kFile && !sized_by_file) {
     refuse(traffic.origin, "{} needs a size: traffic.size, or as in permutation:2MB", pattern_name(pattern));
