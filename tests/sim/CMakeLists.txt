@@ -1,0 +1,20 @@
+weft_test(sim
+  SOURCES
+    closed_form_test.cpp
+    command_test.cpp
+    event_queue_test.cpp
+    examples_test.cpp
+    fabric_test.cpp
+    input_test.cpp
+    property_test.cpp
+    report_test.cpp
+    routing_test.cpp
+    runs.cpp
+    topology_test.cpp
+    transport_interface_test.cpp
+    workload_test.cpp
+  USES weft_sim_report weft_test_browser nlohmann_json::nlohmann_json
+  TIMEOUT 180)
+# One unit reads GoogleTest's headers once.
+set_target_properties(sim_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+add_dependencies(sim_test weft)

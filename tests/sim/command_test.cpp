@@ -1,0 +1,140 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "process/child.h"
+#include "sim/core/text_file.h"
+#include "sim/runs.h"
+#include "support/scratch_dir.h"
+
+namespace weft::sim {
+namespace {
+
+using testing::HasSubstr;
+
+const std::string kSmallRun = "--topology fat-tree:16 --traffic permutation:200kB ";
+
+process::Command sim_command(const std::string& arguments) {
+  return {split(WEFT_PROGRAM "|sim|" + join(split(arguments, " "), "|"), "|")};
+}
+
+std::string output_of(const process::Command& command) {
+  const process::Outcome outcome = process::run(command);
+  EXPECT_TRUE(outcome.ok()) << outcome.err;
+  EXPECT_EQ(outcome.err, "");
+  return outcome.out;
+}
+
+TEST(Command, JsonHasTheFieldsOfTheContract) {
+  const auto json =
+      nlohmann::json::parse(output_of(sim_command(kSmallRun + "--transport irn --cc none --seed 7 --json")));
+  const Result result = run_with(
+      "topology.kind=fat-tree:16 traffic.pattern=permutation:200kB transport.name=irn transport.cc=none "
+      "seed=7");
+  EXPECT_EQ(json.at("flows_done").get<int>(), 16);
+  const Spread& fct = result.all.fct_us;
+  for (const auto& [name, value] :
+       {std::pair{"mean", fct.mean}, {"p50", fct.p50}, {"p99", fct.p99}, {"max", fct.max}}) {
+    EXPECT_NEAR(json.at("fct_us").at(name).get<double>(), value, 1e-6);
+  }
+}
+
+TEST(Command, TheSummaryNamesADeadlocksCycle) {
+  EXPECT_THAT(output_of(sim_command(example_path("deadlock") + " --variant PFC")),
+              HasSubstr("Deadlock    s0 > s1 > s2 > s3 > s4 > s0, priority 3"));
+}
+
+TEST(Command, FlagsMakeAnAiFabric) {
+  const std::string summary =
+      output_of(sim_command("--gpus 32 --gpus-per-host 4 --planes 2 --radix 16 --rate 400G --scale-up-rate "
+                            "1.8T --traffic allreduce:1MiB"));
+  EXPECT_THAT(summary, HasSubstr("4 rails, 2 planes, 2 tiers of radix 16: 32 hosts at 400"));
+  EXPECT_THAT(summary, HasSubstr("busbw"));
+}
+
+TEST(Command, WrongUseExitsWithTwoAndLeavesFilesAlone) {
+  const test::ScratchDir folder;
+  const std::string report = folder.write("old.html", "kept");
+  for (const auto& [arguments, message] : std::vector<std::pair<std::string, std::string>>{
+           {"", "--topology"},
+           {"--topology fat-tree:16", "--traffic"},
+           {"--topology torus:16", "--topology: \"torus:16\" is neither a file nor"},
+           {"missing.toml", "cannot read missing.toml"},
+           {kSmallRun + "--transport roce,udp", "--transport: \"udp\""},
+           {kSmallRun + "--seed x", "--seed"},
+           {kSmallRun + "--set pfc", "--set: \"pfc\" is not KEY=VALUE"},
+           {kSmallRun + "--sweep topology.radix=4,2", "do not fit"},
+           {kSmallRun + "--memory 10kB", "of memory"},
+           {kSmallRun + "--flows /nowhere/f.csv", "--flows: cannot write"}}) {
+    const process::Outcome outcome =
+        process::run(sim_command(std::string(arguments).append(" --json --report ").append(report)));
+    EXPECT_EQ(outcome.status, 2) << arguments;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+    EXPECT_EQ(outcome.out, "") << arguments;
+  }
+  EXPECT_EQ(folder.read("old.html"), "kept");
+}
+
+TEST(Command, TheCsvHasARowForEachFlowAndNoFormulas) {
+  const test::ScratchDir folder;
+  output_of(sim_command(
+      "--topology pair --set flow.name==1+\"a\",b --set flow.from=1 --set flow.to=0 --set flow.size=4096 "
+      "--transport roce,infiniband --flows " +
+      folder / "f.csv"));
+  EXPECT_THAT(
+      split(folder.read("f.csv"), "\n"),
+      testing::ElementsAre(testing::StartsWith("run,group,flow,source,destination,"),
+                           R"("roce","'=1+""a"",b",0,h1,h0,3,4096,4096,done,0.000000,2.342400,2.341120,,)",
+                           testing::EndsWith(",1,fec0:0:0:0:0:0:0:1")));
+}
+
+TEST(Sweep, GivesTheSameBytesOnAnyNumberOfThreads) {
+  const std::string sweep = kSmallRun + "--transport roce,dctcp --sweep seed=1..3 --json ";
+  const std::string alone = output_of(sim_command(sweep + "--jobs 1"));
+  EXPECT_EQ(split(alone, "\n").size(), 6);
+  EXPECT_EQ(output_of(sim_command(sweep + "--jobs 4")), alone);
+  // With memory for one run at a time, they wait their turn.
+  EXPECT_EQ(output_of(sim_command(sweep + "--jobs 4 --memory 250kB")), alone);
+}
+
+TEST(Sweep, RanksShareTheRunsBetweenThem) {
+  const std::string sweep = kSmallRun + "--seed 1..5 --json";
+  const std::vector<std::string> all = split(output_of(sim_command(sweep)), "\n");
+  for (const auto& [rank_name, size_name] : {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                             {"PMI_RANK", "PMI_SIZE"},
+                                             {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
+    const test::ScratchDir folder;
+    std::string lines;
+    for (const char* rank : {"0", "1", "2"}) {
+      process::Command command = sim_command(sweep + " --flows " + folder / "f.csv");
+      command.environment = {{rank_name, rank}, {size_name, "3"}};
+      lines += output_of(command);
+    }
+    EXPECT_THAT(split(lines, "\n"), testing::UnorderedElementsAreArray(all));
+    EXPECT_EQ(split(folder.read("f.2.csv"), "\n").size(), 1 + 16);
+  }
+}
+
+TEST(Command, ATerminalGetsAProgressBar) {
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+  if (terminal < 0 || unlockpt(terminal) != 0) GTEST_SKIP() << "there are no pseudo-terminals here";
+  process::Command command = sim_command("--topology fat-tree:16 --traffic permutation:1TB");
+  command.prepare = [name = std::string(ptsname(terminal))] {
+    dup2(open(name.c_str(), O_WRONLY | O_NOCTTY), STDERR_FILENO);
+  };
+  const process::Child child(command);
+  std::string seen;
+  const auto drawn = [&] {
+    char letter = 0;
+    while (read(terminal, &letter, 1) == 1) seen += letter;
+    return seen.find('%') != std::string::npos;
+  };
+  EXPECT_TRUE(process::wait_until(drawn, std::chrono::seconds(60)));
+  EXPECT_THAT(seen, HasSubstr("\r[........"));
+  close(terminal);
+}
+
+}  // namespace
+}  // namespace weft::sim
