@@ -116,12 +116,10 @@ void Nics::arrive(NodeId host, PacketId id) {
     buffers_.pass(packet);
     return deliver(host, id);
   }
-  Backlog& backlog = stalled->second;
-  if (!buffers_.admit(host, packet, backlog.bytes, 0)) {
+  if (!buffers_.admit(host, packet, 0, 0)) {  // Lossy lanes may fill all of a NIC's buffer.
     return state_.drop(id, state_.lossless(packet.lane) ? Drop::kHeadroom : Drop::kQueueFull);
   }
-  backlog.bytes += packet.wire_bytes;
-  state_.packets.push(backlog.packets, id);
+  state_.packets.push(stalled->second, id);
 }
 
 void Nics::deliver(NodeId host, PacketId id) {
@@ -142,7 +140,7 @@ void Nics::deliver(NodeId host, PacketId id) {
 void Nics::resume(NodeId host) {
   const auto stalled = stalled_.find(host);
   if (stalled == stalled_.end()) return;
-  PacketList backlog = stalled->second.packets;
+  PacketList backlog = stalled->second;
   stalled_.erase(stalled);
   while (!backlog.empty()) {
     const PacketId id = state_.packets.pop(backlog);
@@ -153,7 +151,9 @@ void Nics::resume(NodeId host) {
 
 std::uint64_t Nics::stalled_bytes() const {
   std::uint64_t bytes = 0;
-  for (const auto& [host, backlog] : stalled_) bytes += backlog.bytes;
+  for (const auto& [host, backlog] : stalled_) {
+    state_.packets.for_each(backlog, [&](const Packet& packet) { bytes += packet.wire_bytes; });
+  }
   return bytes;
 }
 

@@ -41,10 +41,6 @@ class Nics final : public Network {
     std::uint32_t ticketed = 0;  // And for each at which it has a ticket.
     std::uint32_t wakings = 0;
   };
-  struct Backlog {
-    PacketList packets;
-    std::uint64_t bytes = 0;
-  };
 
   [[nodiscard]] std::uint32_t choose_rails(const Channel& channel) const;
   void announce(PortId port, unsigned lane);
@@ -61,7 +57,7 @@ class Nics final : public Network {
   // By port and lane. A ticket is a Packet of which only `owner`, the channel, and `destination` count.
   std::vector<PacketList> tickets_;
   std::vector<PortId> woken_ports_;
-  std::map<NodeId, Backlog> stalled_;
+  std::map<NodeId, PacketList> stalled_;
 };
 
 }  // namespace weft::sim

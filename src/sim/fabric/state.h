@@ -48,6 +48,7 @@ struct alignas(32) Lane {
   std::uint32_t shared_bytes = 0;
   std::uint32_t headroom_bytes = 0;
   bool pausing = false;
+  std::uint16_t overtaking_bytes = 0;  // Of the control lane: sent while data waited.
 };
 static_assert(sizeof(Lane) == 32);
 

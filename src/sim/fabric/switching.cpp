@@ -163,8 +163,7 @@ void Switching::serve(PortId id) {
     const unsigned ready = port.waiting & ~port.blocked;
     if (ready == 0) return;
     const bool arbitrated = state_.credits && state_.lane_count > 1;
-    const unsigned lane =
-        arbitrated ? arbiter_.pick(id, ready) : static_cast<unsigned>(std::bit_width(ready)) - 1;
+    const unsigned lane = arbitrated ? arbiter_.pick(id, ready) : pick_by_priority(id, ready);
     const PacketId packet = port.node < state_.hosts ? nics_.pull(id, lane) : dequeue(id, lane);
     if (packet == kNone) continue;
     if (arbitrated) arbiter_.charge(id, state_.packets[packet].wire_bytes);
@@ -173,6 +172,22 @@ void Switching::serve(PortId id) {
   if ((port.waiting & ~port.blocked) == 0) return;
   port.free_event_due = true;
   state_.schedule(port.busy_until, EventKind::kPortFree, id);
+}
+
+// Strictly, except that data keeps a quarter of the link. Otherwise trimmed headers could fill it, and each
+// would cause a resend that is trimmed in turn.
+unsigned Switching::pick_by_priority(PortId id, unsigned ready) {
+  const auto highest = [](unsigned lanes) { return static_cast<unsigned>(std::bit_width(lanes)) - 1; };
+  const unsigned others = ready & ~(1U << control_lane_);
+  if (others == ready || others == 0) return highest(ready);
+  Lane& control = state_.lane(id, control_lane_);
+  if (control.queue.empty()) return control_lane_;  // A host's channel, whose packet is not made yet.
+  if (control.overtaking_bytes >= std::min(3 * state_.plan.needs.largest_wire_bytes, 40'000U)) {
+    control.overtaking_bytes = 0;
+    return highest(others);
+  }
+  control.overtaking_bytes += state_.packets[control.queue.head].wire_bytes;
+  return control_lane_;
 }
 
 // A host's next packet is not made yet, so it needs the credits for the largest.

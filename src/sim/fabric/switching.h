@@ -36,6 +36,7 @@ class Switching {
   [[nodiscard]] bool congested(const Port& port, std::uint32_t queued_bytes);
   void signal_source(PortId port_id, PacketId id, std::uint32_t queued_bytes);
 
+  unsigned pick_by_priority(PortId id, unsigned ready);
   void block_lanes_without_credit(PortId id);
   PacketId dequeue(PortId id, unsigned number);
   void transmit(PortId port_id, PacketId id);
