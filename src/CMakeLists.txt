@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(auth)
+add_subdirectory(transport)
 add_subdirectory(device)
 add_subdirectory(abi)
 add_subdirectory(process)

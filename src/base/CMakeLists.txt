@@ -1,5 +1,6 @@
 weft_layer(base
   SOURCES
+    copy.cpp
     event_queue.cpp
     fd.cpp
     interfaces.cpp

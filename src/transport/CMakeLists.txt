@@ -1,0 +1,6 @@
+weft_layer(transport
+  SOURCES
+    reactor.cpp
+    thread.cpp
+  USES
+    weft_auth)

@@ -1,0 +1,140 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <array>
+#include <compare>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/ip_address.h"
+#include "transport/frame.h"
+
+// The whole contract between the device and a transport. Every call, in either direction, is made with the
+// reactor's lock held.
+namespace weft::transport {
+
+enum class Kind : std::uint8_t { kShm, kTcp, kSpray };
+inline constexpr std::array kKindNames{"shm", "tcp", "spray"};
+
+// Names the other process. Inside one host both addresses are 127.0.0.1.
+struct Route {
+  IpAddress local;
+  IpAddress remote;
+  std::uint16_t port = 0;
+  std::uint8_t lane = 0;  // Which of several streams between the two.
+
+  auto operator<=>(const Route&) const = default;
+};
+
+// How long a link may use the memory of an outgoing payload.
+enum class Loan : std::uint8_t {
+  kNone,      // Only during the call.
+  kBorrowed,  // Until the peer has the frame, or until recall(). It is mapped.
+  kMayFault,  // As long, but it may be unmapped, so only the kernel may read it. A kResponse that cannot be
+              // read must reach the peer as a source fault, or be followed at once by spoil(frame).
+};
+
+inline Frame spoil(const Frame& response) {
+  return {.op = Op::kNak,
+          .refusal = Refusal::kAccess,
+          .attempt = response.attempt,
+          .to_qp = response.to_qp,
+          .from_qp = response.from_qp,
+          .message = response.message};
+}
+
+// Borrowed memory that the program is about to get back: all that one QP sent, or one range.
+struct Recall {
+  std::uint32_t qp = 0;
+  std::uintptr_t start = 0;
+  std::uintptr_t end = 0;
+
+  [[nodiscard]] bool covers(std::uint32_t from_qp, const iovec& piece) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(piece.iov_base);
+    return from_qp == qp || (address < end && address + piece.iov_len > start);
+  }
+};
+
+enum class Fault : std::uint8_t { kNone, kTarget, kSource };
+
+struct Pulled {
+  std::uint32_t bytes = 0;
+  Fault fault = Fault::kNone;
+};
+
+// A payload that is still in a socket or in another process, from where one copy can place it.
+class Puller {
+ public:
+  // Fills the targets in order, the last word last. It may stop short, even at nothing; the rest then comes
+  // as another frame.
+  virtual Pulled pull(std::span<const iovec> targets, bool may_fault) = 0;
+
+ protected:
+  ~Puller() = default;
+};
+
+// An incoming payload: all of it in memory, or else a puller, or both.
+struct Payload {
+  const std::byte* bytes = nullptr;
+  Puller* puller = nullptr;
+};
+
+class DirectAccess;
+
+// An authenticated, ordered and reliable connection to one process, shared by all their QPs.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  [[nodiscard]] virtual Kind kind() const = 0;
+  // Queues the frame with as much of its payload as there is room for, and returns that number of bytes.
+  // With no room at all it returns nothing, and on_room() follows. Never calls the owner.
+  virtual std::optional<std::uint32_t> send(const Frame& frame, std::span<const iovec> payload,
+                                            Loan loan) = 0;
+  // Sends what is queued; false if some has to wait. Never calls the owner.
+  virtual bool flush() = 0;
+  // Whether holding frames back to flush them together saves work.
+  [[nodiscard]] virtual bool gathers() const = 0;
+  // On return the link no longer touches that memory, and still delivers what it took from there.
+  virtual void recall(const Recall& recall) = 0;
+  // Offers again the frame at which the owner paused. Never calls the owner itself.
+  virtual void resume() = 0;
+  // Whether the peer's host, not its process, has answered since the previous call, a second ago.
+  virtual bool responsive() = 0;
+  // Null unless the two processes can map each other's memory.
+  virtual DirectAccess* direct_access() { return nullptr; }
+};
+
+class LinkOwner {
+ public:
+  static constexpr std::uint32_t kPause = ~0U;
+
+  virtual void on_connected(std::unique_ptr<Link> link) = 0;
+  // Returns how many payload bytes are done with: those pulled, or all, of which the link drops any that
+  // were not pulled. A payload in memory is always done with. kPause stops input until resume().
+  virtual std::uint32_t receive(const Frame& frame, Payload payload) = 0;
+  // Follows every run of receive(), and may call send() and flush().
+  virtual void end_of_input() = 0;
+  // May call send() and flush().
+  virtual void on_room() = 0;
+  // The last call, also for a link that never connected. The error is ECONNREFUSED, ECONNRESET,
+  // EHOSTUNREACH, ETIMEDOUT, EACCES or EPROTO. The link is destroyed later, from outside its own calls.
+  virtual void on_lost(int error, const std::string& cause) = 0;
+
+ protected:
+  ~LinkOwner() = default;
+};
+
+class Acceptor {
+ public:
+  // Gives an owner for a link that a peer has made and proved; on_connected() must follow.
+  virtual LinkOwner& accept(const Route& route) = 0;
+
+ protected:
+  ~Acceptor() = default;
+};
+
+}  // namespace weft::transport

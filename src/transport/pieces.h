@@ -1,0 +1,75 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+
+#include "base/copy.h"
+#include "base/safe_copy.h"
+#include "transport/frame.h"
+
+namespace weft::transport {
+
+inline std::byte* start_of(const iovec& piece) { return static_cast<std::byte*>(piece.iov_base); }
+
+inline iovec piece_of(std::span<const std::byte> bytes) {
+  return {const_cast<std::byte*>(bytes.data()), bytes.size()};
+}
+
+// The ranges of memory that make up one payload, none of them empty.
+class Pieces {
+ public:
+  // Leaves the array uninitialised, which a defaulted constructor would not promise.
+  Pieces() {}  // NOLINT(modernize-use-equals-default)
+  // The first `limit` bytes of other pieces.
+  Pieces(std::span<const iovec> others, std::size_t limit) {
+    for (const iovec& piece : others) {
+      const std::size_t size = std::min(piece.iov_len, limit);
+      add(piece.iov_base, size);
+      limit -= size;
+    }
+  }
+
+  void add(const void* start, std::size_t size) {
+    if (size != 0) pieces_[count_++] = {const_cast<void*>(start), size};
+  }
+  // Makes the last word a piece of its own, so that a kernel copy stores it last.
+  void split_tail() {
+    if (count_ == 0) return;
+    iovec& last = pieces_[count_ - 1];
+    const std::size_t tail = tail_size(last.iov_base, last.iov_len);
+    if (tail == last.iov_len) return;
+    last.iov_len -= tail;
+    add(start_of(last) + last.iov_len, tail);
+  }
+  [[nodiscard]] const iovec* data() const { return pieces_.data(); }
+  [[nodiscard]] std::size_t size() const { return count_; }
+  [[nodiscard]] const iovec* begin() const { return data(); }
+  [[nodiscard]] const iovec* end() const { return data() + count_; }
+
+ private:
+  // With room for a split tail, and for a link's own buffer after it.
+  std::array<iovec, kMostPieces + 2> pieces_;
+  std::size_t count_ = 0;
+};
+
+inline void gather(std::byte* into, std::span<const iovec> pieces, std::size_t limit) {
+  for (const iovec& piece : pieces) {
+    const std::size_t size = std::min(piece.iov_len, limit);
+    copy_bytes(into, start_of(piece), size);
+    into += size;
+    limit -= size;
+  }
+}
+
+inline void scatter(std::span<const iovec> targets, const std::byte* from) {
+  for (const iovec& target : targets) {
+    copy_end_last(start_of(target), from, target.iov_len);
+    from += target.iov_len;
+  }
+}
+
+}  // namespace weft::transport
