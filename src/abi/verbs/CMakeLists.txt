@@ -14,6 +14,7 @@ weft_abi_library(weft_libibverbs
     kernel_structs.cpp
     rates.cpp
     sysfs_file.cpp
+    sysfs_path.cpp
     unsupported.cpp
   USES
     weft_device)
