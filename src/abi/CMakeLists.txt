@@ -1,2 +1,3 @@
 add_subdirectory(verbs)
+add_subdirectory(rdmacm)
 add_subdirectory(shim)

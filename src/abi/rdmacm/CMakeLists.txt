@@ -1,0 +1,9 @@
+weft_abi_library(weft_librdmacm
+  SONAME librdmacm.so.1
+  VERSION_SCRIPT librdmacm.map
+  SOURCES
+    cma.cpp
+    rsocket.cpp
+  USES
+    weft_cm
+    ibverbs)

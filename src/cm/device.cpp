@@ -1,0 +1,77 @@
+#include "cm/device.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "base/error.h"
+#include "device/lid.h"
+
+namespace weft::cm {
+
+Device::Device() : host_(list_host_addresses()) {
+  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(nullptr),
+                                                                  ibv_free_device_list);
+  require(list != nullptr && *list != nullptr, ENODEV, "no device");
+  std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(check_verb(ibv_open_device(*list)),
+                                                              ibv_close_device);
+  plane_ = device::control_plane_of(context.get());
+  if (plane_ == nullptr) {
+    throw SetupError(ENODEV, "Weft's librdmacm is loaded with another libibverbs; use 'weft run'");
+  }
+  {
+    const std::lock_guard lock(*plane_);
+    interfaces_ = &plane_->interfaces();
+  }
+  ibv_device_attr limits{};
+  check_verb(ibv_query_device(context.get(), &limits));
+  // 255 is how a program asks for the most.
+  most_responder_resources_ = std::min(limits.max_qp_rd_atom, 254);
+  most_initiator_depth_ = std::min(limits.max_qp_init_rd_atom, 254);
+  check_verb(ibv_query_port(context.get(), kPortNumber, &port_));
+  pd_ = check_verb(ibv_alloc_pd(context.get()));
+  verbs_ = context.release();
+}
+
+ibv_xrcd* Device::xrc_domain() {
+  const std::lock_guard lock(xrc_mutex_);
+  if (xrc_domain_ == nullptr) {
+    ibv_xrcd_init_attr attributes{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT};
+    xrc_domain_ = check_verb(ibv_open_xrcd(verbs_, &attributes));
+  }
+  return xrc_domain_;
+}
+
+std::size_t Device::index_of(const IpAddress& gid) const {
+  return std::ranges::find(offered(), gid, &InterfaceAddress::address) - offered().begin();
+}
+
+const IpAddress* Device::gid_for(const IpAddress& own, const IpAddress& destination) const {
+  if (const std::size_t index = index_of(own); index < offered().size()) return &offered()[index].address;
+  if (const InterfaceAddress* source = interfaces_->source_for(destination)) return &source->address;
+  return is_this_host(destination) || destination.is_multicast() ? &kLoopback : nullptr;
+}
+
+std::uint16_t Device::lid_of(const IpAddress& gid) const {
+  if (port_.link_layer != IBV_LINK_LAYER_INFINIBAND) return 0;
+  return gid.is_multicast() ? device::kFirstMulticastLid : device::lid_of(gid);
+}
+
+ibv_ah_attr Device::path(const IpAddress& own_gid, const IpAddress& peer_gid,
+                         std::uint8_t traffic_class) const {
+  return {.grh = {.dgid = gid_of(peer_gid),
+                  .sgid_index = static_cast<std::uint8_t>(index_of(own_gid)),
+                  .hop_limit = kHopLimit,
+                  .traffic_class = traffic_class},
+          .dlid = lid_of(peer_gid),
+          .is_global = 1,
+          .port_num = kPortNumber};
+}
+
+ibv_gid gid_of(const IpAddress& address) { return std::bit_cast<ibv_gid>(address.bytes); }
+
+void check_verb(int error) { require(error == 0, error, "a verb failed"); }
+
+}  // namespace weft::cm
