@@ -22,6 +22,7 @@ weft_layer(predictor
     lspci.cpp
     pcie.cpp
     perftest.cpp
+    perftest_json.cpp
     prediction.cpp
     scenario.cpp
     setup.cpp
@@ -34,3 +35,4 @@ weft_layer(predictor
     fmt::fmt)
 # An answer takes milliseconds as it is, and optimising would double the build time.
 target_compile_options(weft_predictor PRIVATE -O0)
+set_target_properties(weft_model weft_predictor PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -16,6 +16,7 @@ namespace {
 
 constexpr double kHealthyShare = 0.95;
 constexpr double kAboveCeiling = 1.01;
+constexpr double kSlowThreadRate = 1.5e6;  // Published runs reach 1.8 to 10.9 million a second.
 constexpr double kSlowLatency = 1.3;
 constexpr std::uint64_t kLargeRowBytes = 16384;
 constexpr std::uint64_t kSmallRowBytes = 256;
@@ -49,7 +50,11 @@ class Diagnostician {
               ? Comparison{row.size_bytes, row.value * to_us, prediction.latency_ns / 1e3}
               : Comparison{row.size_bytes, row.value, prediction.goodput_gbps(), prediction.binding().name});
     }
-    if (result_.is_latency) {
+    if (is_software_device()) {
+      result_.verdict = fmt::format(
+          "{} is a software device. The CPU sets its speed, so the figures of a NIC do not apply.",
+          run_.device);
+    } else if (result_.is_latency) {
       judge_latency();
     } else {
       judge_bandwidth();
@@ -60,6 +65,10 @@ class Diagnostician {
  private:
   void assume(std::string text) { result_.assumptions.push_back(std::move(text)); }
   void suspect(std::string text) { result_.causes.push_back(std::move(text)); }
+  [[nodiscard]] bool is_software_device() const {
+    return run_.device.starts_with("weft") || run_.device.starts_with("rxe") ||
+           run_.device.starts_with("siw");
+  }
   [[nodiscard]] bool knows(std::string_view name) const {
     const auto found = result_.inputs.find(name);
     return found != result_.inputs.end() && fold_name(found->second) != "none";
@@ -80,7 +89,11 @@ class Diagnostician {
     if (run_.inputs.contains("bidirectional") || run_.dual_port) {
       assume("perftest adds up directions and ports; these figures are for one port, one way.");
     }
-    if (!knows("rate") && !knows("nic")) infer_rate(setup);
+    if (!run_.connection.empty() && run_.connection != "rc" && run_.connection != "ud") {
+      assume(fmt::format("The connection type {:.10} is counted as RC.", run_.connection));
+    }
+    rate_is_guess_ = !knows("rate") && !knows("nic");
+    if (rate_is_guess_) infer_rate(setup);
     if (!result_.is_latency && !knows("thread-rate")) infer_thread_rate(setup);
   }
 
@@ -125,15 +138,21 @@ class Diagnostician {
     if (share > kAboveCeiling) {
       suspect(
           "The result beats the ceiling, so the set-up is not as given: check the link rate, the MTU and the "
-          "slot. "
-          "Between two processes on one port, data never reaches the wire.");
+          "slot. Between two processes on one port, data never reaches the wire.");
       return;
     }
     if (share < kHealthyShare && best_.size_bytes >= kLargeRowBytes) suspect_matching_ceilings();
     suspect_setup(at_best);
     suspect_shape();
     if (share < kHealthyShare) suspect_host();
-    if (result_.causes.empty()) result_.verdict += " Nothing is wrong.";
+    suspect_message_cost(share);
+    if (std::ranges::max(run_.rows, {}, &PerftestRow::size_bytes).size_bytes < kLargeRowBytes) {
+      result_.verdict += " Only messages of 16 KiB or more test the link and the slot.";
+    } else if (result_.causes.empty()) {
+      result_.verdict += rate_is_guess_
+                             ? fmt::format(" If the link is {}, nothing is wrong.", setup_.values.at("rate"))
+                             : " Nothing is wrong.";
+    }
   }
 
   // A plateau just under the ceiling of some slower set-up points to that set-up.
@@ -204,7 +223,7 @@ class Diagnostician {
           format_rate(fallen->value), format_size(fallen->size_bytes)));
     }
     const auto unsteady = std::ranges::find_if(run_.rows, [](const PerftestRow& row) {
-      return row.size_bytes >= kLargeRowBytes && row.value < 0.9 * row.peak_gbps;
+      return row.size_bytes >= 4 * kLargeRowBytes && row.value < 0.9 * row.peak_gbps;
     });
     if (unsteady != run_.rows.end()) {
       suspect(fmt::format(
@@ -214,7 +233,34 @@ class Diagnostician {
     }
   }
 
+  void suspect_message_cost(double best_share) {
+    if (setup_.host.thread_rate < kSlowThreadRate) {
+      suspect(
+          fmt::format("A thread posts only {:.2f} M messages a second, where most hosts post 2 to 10 M. Try "
+                      "a post list (-l), CQ moderation (-Q) and the performance governor.",
+                      setup_.host.thread_rate / 1e6));
+    }
+    const Comparison* worst = nullptr;
+    double worst_share = 0.85 * std::min(best_share, 1.0);
+    for (const Comparison& row : result_.rows) {
+      if (row.size_bytes >= best_.size_bytes || row.measured >= worst_share * row.predicted) continue;
+      worst = &row;
+      worst_share = row.measured / row.predicted;
+    }
+    if (!worst) return;
+    suspect(
+        fmt::format("Smaller messages fall further short, down to {} at {}. That is the NIC's work for each "
+                    "message: try more queue pairs (-q) or a post list (-l).",
+                    format_percent(worst_share), format_size(worst->size_bytes)));
+  }
+
   void suspect_host() {
+    if (run_.gpu_memory)
+      suspect(
+          "The buffers are in GPU memory. Check that GPU and NIC share a PCIe switch, and that ACS is off on "
+          "it.");
+    if (run_.unsafe_relaxed_ordering)
+      suspect("This CPU is slow with relaxed ordering. Try --disable_pcie_relaxed at both ends.");
     if (run_.strict_ordering) suspect("PCIe relaxed ordering is off, which slows some hosts.");
     if (run_.unsteady_clock) suspect("The CPU's frequency varied. Set the performance governor.");
     if (run_.dual_port) suspect("Both ports share one PCIe link, which the ceiling gives wholly to each.");
@@ -256,6 +302,7 @@ class Diagnostician {
 
   const PerftestRun& run_;
   PerftestRow best_;
+  bool rate_is_guess_ = false;
   Setup setup_{};
   Diagnosis result_;
 };

@@ -16,6 +16,7 @@ namespace {
 struct PciDevice {
   std::string address;
   std::string title;  // In lower case.
+  std::string name;   // As lspci gives it, after the class.
   std::optional<PcieLink> capable;
   std::optional<PcieLink> trained;
   Inputs settings;
@@ -77,7 +78,11 @@ std::vector<PciDevice> read_devices(std::string_view text) {
     const std::string line = lower_case(typed);
     const std::vector<std::string_view> words = split(line, " |\">");
     if (!words.empty() && is_pci_address(words[0])) {
-      devices.push_back({.address = std::string(words[0]), .title = line});
+      const std::size_t colon = typed.find(": ");
+      devices.push_back(
+          {.address = std::string(words[0]),
+           .title = line,
+           .name = colon == std::string::npos ? "" : std::string(trim(typed.substr(colon + 2, 100)))});
       continue;
     }
     if (devices.back().trained && contains(line, "lnksta:") && link_in(line) != devices.back().trained) {
@@ -137,7 +142,8 @@ SlotReading read_lspci(std::string_view text, std::string_view address) {
   const std::vector<PciDevice> devices = read_devices(text);
   const PciDevice& nic = choose_device(devices, address);
   const PcieLink link = nic.trained.value();
-  const std::string name = nic.address.empty() ? "the device" : nic.address;
+  const std::string name =
+      nic.address.empty() ? "the device" : nic.address + (nic.name.empty() ? "" : ", " + nic.name + ",");
 
   SlotReading reading{.inputs = nic.settings,
                       .summary = fmt::format("From lspci: {} runs at {}", name, pcie_name(link))};

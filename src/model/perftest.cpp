@@ -8,6 +8,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "model/perftest_json.h"
 #include "model/text.h"
 #include "model/units.h"
 
@@ -43,12 +44,17 @@ struct Columns {
 
 class PerftestReader {
  public:
-  std::vector<PerftestRun> read(std::string_view text) && {
-    for (const std::string& line : pasted_lines("--perftest", text)) {
+  std::vector<PerftestRun> read(const std::vector<std::string>& lines) && {
+    for (const std::string& line : lines) {
       field_ = fmt::format("--perftest: line {}", ++line_number_);
       const std::string lower = lower_case(line);
       if (contains(lower, "#bytes")) {
         read_heading(lower);
+      } else if (contains(lower, "-----")) {
+        table_closed_ = !run_.rows.empty();
+      } else if (contains(lower, "local results") || contains(lower, "remote results")) {
+        finish_run();
+        one_direction_ = true;
       } else if (!read_title(lower) && !read_settings(lower) && columns_) {
         read_row(lower);
       }
@@ -56,8 +62,7 @@ class PerftestReader {
     finish_run();
     if (runs_.empty()) {
       throw std::invalid_argument(
-          "--perftest: found no results; give perftest's text output, with its line that begins #bytes and "
-          "the "
+          "--perftest: found no results; give perftest's output, with its line that begins #bytes and the "
           "rows below it");
     }
     return std::move(runs_);
@@ -69,6 +74,7 @@ class PerftestReader {
     if (runs_.size() > kMostPerftestRuns) throw std::invalid_argument("--perftest: more than 100 runs");
     run_.rows.clear();
     columns_.reset();
+    table_closed_ = false;
   }
 
   bool read_title(std::string_view line) {
@@ -79,7 +85,9 @@ class PerftestReader {
         std::ranges::find_if(kOps, [&](const auto& pair) { return contains(line, pair.first); });
     if (op == std::end(kOps)) return false;
     finish_run();
-    run_ = {.inputs = {{"op", std::string(op->second)}}};
+    // GPU memory is announced before the title.
+    run_ = {.inputs = {{"op", std::string(op->second)}}, .gpu_memory = run_.gpu_memory};
+    one_direction_ = false;
     if (contains(line, "bidirectional")) run_.inputs["bidirectional"] = "yes";
     if (contains(line, "_imm")) run_.inputs["immediate"] = "yes";
     return true;
@@ -94,7 +102,12 @@ class PerftestReader {
       const auto value = value_after(line, label);
       if (value) inputs[std::string(name)] = std::to_string(parse_count(field_, *value, 0, 1 << 24));
     }
-    if (value_after(line, "connection type") == "ud") inputs["op"] = "ud-send";
+    if (const auto connection = value_after(line, "connection type")) run_.connection = *connection;
+    if (run_.connection == "ud") inputs["op"] = "ud-send";
+    if (const auto device = value_after(line, "device"); device && run_.device.empty()) run_.device = *device;
+    run_.gpu_memory |= contains(line, "gpu buffer") || contains(line, "cuda device") ||
+                       value_after(line, "rocm memory") == "on";
+    run_.unsafe_relaxed_ordering |= contains(line, "not pcie relaxed ordering compliant");
     if (value_after(line, "transport type") == "iw") inputs["fabric"] = "iwarp";
     if (const auto link = value_after(line, "link type"))
       inputs.emplace("fabric", link == "ib" ? "infiniband" : "rocev2");
@@ -116,8 +129,8 @@ class PerftestReader {
 
   void read_heading(std::string_view line) {
     finish_run();
-    constexpr std::array kNames = {"#bytes", "#iterations", "bw peak",   "bw average", "msgrate",
-                                   "t_min",  "t_max",       "t_typical", "t_avg"};
+    constexpr std::array kNames = {"#bytes",  "#sl",   "#iterations", "bw peak",   "bw average",
+                                   "msgrate", "t_min", "t_max",       "t_typical", "t_avg"};
     const auto column_of = [&](std::string_view name) -> std::optional<std::size_t> {
       const std::size_t at = line.find(name);
       if (at == std::string_view::npos) return std::nullopt;
@@ -156,6 +169,9 @@ class PerftestReader {
     const auto last_label = std::ranges::find_if(words.rbegin(), words.rend(), is_label);
     words.erase(words.begin(), last_label.base());
     if (words.size() < 2 || !looks_numeric(words[0]) || !looks_numeric(words[1])) return;
+    // Past the closing rule stands either another host's row or another program's output.
+    if (table_closed_ && (words.size() != row_width_ || !std::ranges::all_of(words, looks_numeric))) return;
+    row_width_ = words.size();
     if (words.size() < columns_->count) reject(field_, trim(line), "has fewer columns than its heading");
     if (++row_count_ > kMostPerftestRows) throw std::invalid_argument("--perftest: more than 10,000 rows");
 
@@ -166,7 +182,8 @@ class PerftestReader {
       return parse_number(field_, word);
     };
     // perftest adds up both directions and both ports.
-    const double share = (run_.inputs.contains("bidirectional") ? 0.5 : 1) * (run_.dual_port ? 0.5 : 1);
+    const double share =
+        (run_.inputs.contains("bidirectional") && !one_direction_ ? 0.5 : 1) * (run_.dual_port ? 0.5 : 1);
     PerftestRow row{.size_bytes = parse_count(field_, words[0], 0, std::uint64_t{1} << 31),
                     .value = number(columns_->value)};
     if (run_.unit == PerftestRun::Unit::kGbps) {
@@ -186,10 +203,19 @@ class PerftestReader {
   std::string field_;
   std::size_t line_number_ = 0;
   std::size_t row_count_ = 0;
+  std::size_t row_width_ = 0;
+  bool table_closed_ = false;
+  bool one_direction_ = false;  // In the tables that --report-both adds.
 };
 
 }  // namespace
 
-std::vector<PerftestRun> read_perftest(std::string_view text) { return PerftestReader().read(text); }
+std::vector<PerftestRun> read_perftest(std::string_view text) {
+  std::vector<std::string> lines = pasted_lines("--perftest", text);
+  if (const std::string whole = join(lines, " "); trim(whole).starts_with('{')) {
+    lines = pasted_lines("--perftest", perftest_json_as_text(whole));
+  }
+  return PerftestReader().read(lines);
+}
 
 }  // namespace weft::model

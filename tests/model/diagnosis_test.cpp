@@ -76,6 +76,52 @@ TEST(Perftest, ReadsTextHoweverItWasCopied) {
             "send");
 }
 
+TEST(Perftest, TakesNoRowFromAnotherProgram) {
+  EXPECT_EQ(diagnosed(kSlotBoundRun + "8 2 float sum -1 99.09\n1000 20\n").rows.size(), 2);
+  EXPECT_EQ(diagnosed(kSlotBoundRun + "node2: 65536 5000 55.80 55.60 0.106\n").rows.size(), 3);
+}
+
+TEST(Perftest, ReadsTheTablesThatOptionsChange) {
+  const std::string both =
+      perftest_text("RDMA_Write Bidirectional BW Test", "", kGbpsHeading + "65536 1000 170 170 0.32\n") +
+      "\n Local results: \n" + kGbpsHeading + "65536 1000 90 90 0.17\n\n Remote results: \n" + kGbpsHeading +
+      "65536 1000 80 80 0.15\n";
+  std::vector<double> measured;
+  for (const Diagnosis& diagnosis : answer({.perftest = both}).diagnoses)
+    measured.push_back(diagnosis.rows.at(0).measured);
+  EXPECT_EQ(measured, (std::vector<double>{85, 90, 80}));
+  EXPECT_EQ(diagnosed(replaced(kGbpsHeading, "#iter", "#sl #iter") + "65536 3 1000 91 90 0.17\n")
+                .rows.at(0)
+                .measured,
+            90);
+}
+
+TEST(Perftest, ReadsTheJsonReport) {
+  const std::string report =
+      R"({"test_info": {"test": "RDMA_Read_BW_Test", "Number_of_qps": 4, "Mtu": 2048, "Link_type": "IB"},
+      "results": {"MsgSize": 65536, "BW_peak": 0.00, "BW_average": 92.27, "MsgRate": 0.176000}})";
+  EXPECT_EQ(diagnosed(report).title, "InfiniBand, 100 Gb/s, MTU 2048, read of 64 KiB, 4 QPs");
+  EXPECT_NEAR(diagnosed(report).rows.at(0).measured, 92.27, 0.01);
+  EXPECT_NEAR(diagnosed(replaced(report, "92.27", "11000")).rows.at(0).measured, 92.27, 0.01);
+  EXPECT_EQ(diagnosed(replaced(report, R"("BW_average")", R"("t_typical")"))
+                .verdict.find("At 64 KiB the latency is 92.3 us"),
+            0);
+  for (const std::string& broken : {report.substr(0, 90), replaced(report, "MsgSize", "Size"),
+                                    std::string(R"({"a":)") + std::string(100000, '[')}) {
+    EXPECT_TRUE(refusal({.perftest = broken}).starts_with("--perftest: this is not the JSON report"));
+  }
+}
+
+TEST(Perftest, SaysNothingIsWrongOnlyWhenItKnows) {
+  const std::string large = kGbpsHeading + "65536 5000 195 195 0.37\n";
+  EXPECT_TRUE(diagnosed(large, "rate=200G").verdict.ends_with(" Nothing is wrong."));
+  EXPECT_TRUE(diagnosed(large).verdict.ends_with("If the link is 200G, nothing is wrong."));
+  EXPECT_TRUE(
+      contains(diagnosed(kGbpsHeading + "64 5000 1.5 1.5 2.93\n").verdict, "Only messages of 16 KiB"));
+  EXPECT_TRUE(diagnosed(replaced(kSlotBoundRun, "mlx5_0", "weft0"))
+                  .verdict.starts_with("weft0 is a software device"));
+}
+
 TEST(Perftest, NamesLikelyCauses) {
   EXPECT_EQ(causes_of("65536 5000 391 391 0.75\n", "rate=400G"), "");
   const char* const cases[][3] = {
@@ -84,6 +130,9 @@ TEST(Perftest, NamesLikelyCauses) {
       {"65536 5000 391 300 0.57\n", "rate=400G", "stalled"},
       {"65536 5000 371 371 0.71\n", "nic=connectx-7", "splits read completions"},
       {"65536 5000 68 68 0.13\n", "rate=400G distance=100km", "Window holds"},
+      {"64 5000 0.1 0.1 0.195\n", "rate=400G", "posts only"},
+      {"16384 5000 250 250 1.9\n65536 5000 391 391 0.75\n", "rate=400G", "down to 63.8% at 16 KiB"},
+      {"allocated GPU buffer address at 0x7f\n65536 5000 250 250 0.48\n", "rate=400G", "GPU memory"},
       {"65536 5000 391 391 0.75\n1048576 5000 280 280 0.03\n", "", "falls to 280.00 Gb/s at 1 MiB"}};
   for (const auto& [rows, inputs, cause] : cases)
     EXPECT_TRUE(contains(causes_of(rows, inputs), cause)) << causes_of(rows, inputs);
@@ -106,6 +155,7 @@ TEST(Perftest, RefusalsNameTheCause) {
 TEST(Lspci, TakesTheTrainedLinkAndThePayloadInUse) {
   const Answer result = answer({.inputs = inputs_of("nic=connectx-6-dx"), .lspci = kDowngradedNic});
   EXPECT_EQ(result.setup.slot, (PcieLink{3, 8}));
+  EXPECT_TRUE(contains(result.notes.at(0), "[ConnectX-5 Ex]"));
   EXPECT_EQ(result.setup.pcie.max_payload_bytes, 128);
   EXPECT_EQ(result.setup.pcie.read_request_bytes, 4096);
   EXPECT_TRUE(contains(result.warnings.at(0), "can do Gen4 x16 but trained at Gen3 x8"));
