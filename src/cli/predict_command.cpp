@@ -80,7 +80,8 @@ void run_predict(const CLI::App& command) {
     const model::Table table = model::sweep(model::read_texts(question).inputs, sweeps);
     std::cout << (json  ? model::json_text(to_json(table), 2) + '\n'
                   : csv ? to_csv(table)
-                        : to_text(brief_table(table, options.plan)));
+                        : fmt::format("{}\n{}\n", to_text(brief_table(table, options.plan)),
+                                      model::kCeilingNotice));
   }
   if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
 }

@@ -106,7 +106,7 @@ std::vector<Advice> advise(const Inputs& inputs) {
     try {
       const Prediction changed = predict(read_setup(with(inputs, candidate.inputs)));
       candidate.goodput_gbps = changed.goodput_gbps();
-      candidate.limit = changed.binding().name;
+      candidate.limit = changed.binding();
     } catch (const std::invalid_argument&) {
       candidate.goodput_gbps = 0;  // The change lies outside what the model allows.
     }
@@ -127,6 +127,18 @@ std::vector<Advice> advise(const Inputs& inputs) {
     });
   }
   return best;
+}
+
+bool loss_stalls_window(const Prediction& prediction) {
+  // A packet that is lost, and perhaps lost again, keeps its message for two more round trips.
+  constexpr double kWindowsNeeded = 3;
+  if (prediction.loss.probability * prediction.loss.slots < 0.01)
+    return false;  // Hardly a window has a loss.
+  return std::ranges::any_of(prediction.limits, [&](const Limit& limit) {
+    const bool is_window =
+        limit.name == "window" || limit.name == "outstanding_reads" || limit.name == "credits";
+    return is_window && limit.gbps < kWindowsNeeded * prediction.goodput_gbps();
+  });
 }
 
 std::vector<std::string> warnings(const Setup& setup, const Prediction& prediction) {
@@ -153,12 +165,22 @@ std::vector<std::string> warnings(const Setup& setup, const Prediction& predicti
                       format_rate(reno_gbps)));
     }
   }
+  if (loss_stalls_window(prediction)) {
+    found.emplace_back(
+        "Loss and a window this small cost more together than either limit shows. weft sim can tell how "
+        "much.");
+  }
   const bool uses_pfc = fabric == Fabric::kRoceV1 || fabric == Fabric::kRoceV2;
   if (const double share = pfc_buffer_share(setup); uses_pfc && share > 1) {
     found.push_back(fmt::format(
         "With cables of {} on all {} ports, PFC headroom needs {:.1f} times a switch buffer of {}.",
         format_distance(setup.path.cable_m), setup.plan.radix, share,
         format_size(setup.plan.switch_buffer_bytes)));
+  }
+  if (fabric == Fabric::kTcp) {
+    found.emplace_back(
+        "The defaults for host latency and message rate are RDMA's. Kernel TCP is several times slower in "
+        "both, and the CPU often binds first.");
   }
   if (fabric == Fabric::kSpray)
     found.emplace_back("These figures assume Spray in a NIC. In software the CPU binds first.");

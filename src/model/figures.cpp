@@ -128,20 +128,22 @@ Section lane_section(const Setup& setup) {
   const Setup::Plan& plan = setup.plan;
   const std::uint32_t payload = setup.framing.payload_bytes;
   const std::vector<double> shares = lane_shares(plan.high_lanes, plan.low_lanes, plan.high_limit, payload);
+  const double high = high_table_share(plan.high_lanes, plan.low_lanes, plan.high_limit, payload);
   Section section{"Lane shares, all busy"};
   for (std::uint32_t lane = 0; lane < shares.size(); ++lane) {
     std::string turns;
-    for (const auto& [name, table] : {std::pair{"high", &plan.high_lanes}, {"low", &plan.low_lanes}}) {
+    for (const auto& [share, table] : {std::pair{high, &plan.high_lanes}, {1 - high, &plan.low_lanes}}) {
       for (const LaneWeight& entry : *table) {
         if (entry.lane != lane) continue;
-        turns += fmt::format("{}ceil({} / {}) in the {} table", turns.empty() ? "" : " + ", entry.weight,
-                             divide_up(payload, kCreditBlockBytes), name);
+        turns +=
+            fmt::format("{}{} × {} / {}", turns.empty() ? "" : " + ", format_percent(share),
+                        packets_per_turn(entry, payload), std::max(1.0, packets_per_round(*table, payload)));
       }
     }
     if (turns.empty()) continue;
     section.figures.push_back({fmt::format("vl{}_share", lane), fmt::format("VL{}", lane), shares[lane],
                                format_percent(shares[lane]), kEstimate,
-                               "its table's share, divided by packets a round = " + turns});
+                               "share of its table × packets a turn / packets a round = " + turns});
   }
   return section;
 }
@@ -150,12 +152,17 @@ Section recovery_section(const Prediction& prediction) {
   const LossCost& loss = prediction.loss;
   const double wire = prediction.limits.front().gbps;
   const std::string kept = fmt::format("{} × (1 - {:.3g})", format_rate(wire), loss.probability);
-  return {fmt::format("The wire at a loss of {:.3g}", loss.probability),
+  const double tolerated = 0.01 / (1 + 0.99 * (loss.slots - 1));
+  return {fmt::format("Recovery at a loss of {:.3g}", loss.probability),
           {rate_figure("go_back_n_gbps", "Go-back-N", wire * loss.go_back_n, kEstimate,
                        fmt::format("wire × (1 - p) / (1 + p × packets sent in vain) = {} / (1 + {:.3g} × {})",
                                    kept, loss.probability, format_count(loss.slots - 1))),
            rate_figure("selective_repeat_gbps", "Selective repeat", wire * loss.selective, kEstimate,
-                       "wire × (1 - p) = " + kept)}};
+                       "wire × (1 - p) = " + kept),
+           {"go_back_n_tolerated_loss", "Loss that costs go-back-N 1%", tolerated,
+            fmt::format("{:.1e}", tolerated), kEstimate,
+            fmt::format("0.01 / (1 + 0.99 × packets sent in vain) = 0.01 / (1 + 0.99 × {})",
+                        format_count(loss.slots - 1))}}};
 }
 
 }  // namespace

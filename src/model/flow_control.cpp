@@ -11,16 +11,6 @@ namespace {
 // 4.9 has no exact binary form, so a whole result may come out a hair too high.
 std::uint64_t round_up(double value) { return static_cast<std::uint64_t>(std::ceil(value * (1 - 1e-12))); }
 
-std::uint64_t packets_per_turn(const LaneWeight& entry, std::uint32_t payload_bytes) {
-  return divide_up(entry.weight, divide_up(payload_bytes, kCreditBlockBytes));
-}
-
-double packets_per_round(std::span<const LaneWeight> table, std::uint32_t payload_bytes) {
-  double packets = 0;
-  for (const LaneWeight& entry : table) packets += packets_per_turn(entry, payload_bytes);
-  return packets;
-}
-
 }  // namespace
 
 std::uint64_t pfc_headroom_bytes(const PfcLink& link) {
@@ -54,13 +44,27 @@ double credit_reach_m(const CreditLink& link, std::uint64_t blocks) {
   return std::max(0.0, spare_ns / 2 / kFibreNsPerMetre);
 }
 
+std::uint64_t packets_per_turn(const LaneWeight& entry, std::uint32_t payload_bytes) {
+  return divide_up(entry.weight, divide_up(payload_bytes, kCreditBlockBytes));
+}
+
+double packets_per_round(std::span<const LaneWeight> table, std::uint32_t payload_bytes) {
+  double packets = 0;
+  for (const LaneWeight& entry : table) packets += packets_per_turn(entry, payload_bytes);
+  return packets;
+}
+
+double high_table_share(std::span<const LaneWeight> high, std::span<const LaneWeight> low,
+                        std::uint32_t high_limit, std::uint32_t payload_bytes) {
+  if (packets_per_round(high, payload_bytes) == 0) return 0;
+  if (high_limit == kUnboundedHighLimit || packets_per_round(low, payload_bytes) == 0) return 1;
+  const double burst = std::max<std::uint64_t>(1, divide_up(high_limit * 4096, payload_bytes));
+  return burst / (burst + 1);
+}
+
 std::vector<double> lane_shares(std::span<const LaneWeight> high, std::span<const LaneWeight> low,
                                 std::uint32_t high_limit, std::uint32_t payload_bytes) {
-  const double burst = std::max<std::uint64_t>(1, divide_up(high_limit * 4096, payload_bytes));
-  double high_share = burst / (burst + 1);
-  if (high_limit == kUnboundedHighLimit || packets_per_round(low, payload_bytes) == 0) high_share = 1;
-  if (packets_per_round(high, payload_bytes) == 0) high_share = 0;
-
+  const double high_share = high_table_share(high, low, high_limit, payload_bytes);
   std::vector<double> shares(kDataLanes);
   const auto divide = [&](std::span<const LaneWeight> table, double table_share) {
     const double round = packets_per_round(table, payload_bytes);

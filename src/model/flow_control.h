@@ -55,8 +55,12 @@ struct LaneWeight {
 inline constexpr std::uint32_t kDataLanes = 15;
 inline constexpr std::uint32_t kUnboundedHighLimit = 255;
 
-// Each lane's share of a link on which all are busy, indexed by lane. `high_limit` counts the 4096-byte
-// units that the high table may send before the low table gets a packet.
+std::uint64_t packets_per_turn(const LaneWeight& entry, std::uint32_t payload_bytes);
+double packets_per_round(std::span<const LaneWeight> table, std::uint32_t payload_bytes);
+// `high_limit` counts the 4096-byte units that the high table may send before the low table gets a packet.
+double high_table_share(std::span<const LaneWeight> high, std::span<const LaneWeight> low,
+                        std::uint32_t high_limit, std::uint32_t payload_bytes);
+// Each lane's share of a link on which all are busy, indexed by lane.
 std::vector<double> lane_shares(std::span<const LaneWeight> high, std::span<const LaneWeight> low,
                                 std::uint32_t high_limit, std::uint32_t payload_bytes);
 

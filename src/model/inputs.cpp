@@ -11,6 +11,7 @@ using enum InputKind;
 constexpr std::string_view kLink = "Link";
 constexpr std::string_view kTraffic = "Traffic";
 constexpr std::string_view kPath = "Distance and loss";
+constexpr std::string_view kNetwork = "Network details";
 constexpr std::string_view kSlot = "PCIe";
 constexpr std::string_view kHost = "Host";
 constexpr std::string_view kHeaders = "Headers";
@@ -41,17 +42,20 @@ constexpr Input kInputs[] = {
     {kPath, "distance", "Distance", kDistance, "0 m", "Fibre from end to end", "3 m|100 m|1 km|10 km|100 km"},
     {kPath, "switches", "Switches", kCount, "0", "Switches on the path"},
     {kPath, "loss", "Packet loss", kProbability, "0", "Such as 1e-4 or 0.01%"},
-    {kPath, "ber", "Bit error rate", kProbability, "0", "After FEC; adds to the loss"},
     {kPath, "recovery", "Recovery", kChoice, "auto", "What is sent again after a loss",
      "go-back-n|selective"},
-    {kPath, "rtt", "Round trip", kTime, "none", "A measured round trip, used in place of the computed one"},
-    {kPath, "switch-latency", "Switch latency", kTime, "auto", "130 ns on InfiniBand, 600 ns on Ethernet"},
-    {kPath, "store-and-forward", "Store and forward", kSwitch, "no", "Each switch waits for a whole packet"},
-    {kPath, "cable", "Longest cable", kDistance, "auto",
+
+    {kNetwork, "ber", "Bit error rate", kProbability, "0", "After FEC; adds to the loss"},
+    {kNetwork, "rtt", "Round trip", kTime, "none",
+     "A measured round trip, used in place of the computed one"},
+    {kNetwork, "switch-latency", "Switch latency", kTime, "auto", "130 ns on InfiniBand, 600 ns on Ethernet"},
+    {kNetwork, "store-and-forward", "Store and forward", kSwitch, "no",
+     "Each switch waits for a whole packet"},
+    {kNetwork, "cable", "Longest cable", kDistance, "auto",
      "For credits and PFC; the whole distance unless given"},
-    {kPath, "credit-buffer", "Credit buffer", kSize, "128 KiB", "InfiniBand receive buffer of one lane"},
-    {kPath, "tcp-window", "TCP window", kSize, "4 MiB", "Of each connection"},
-    {kPath, "timeout", "QP timeout", kCount, "14", "The timer is 4.096 us times 2 to this power"},
+    {kNetwork, "credit-buffer", "Credit buffer", kSize, "128 KiB", "InfiniBand receive buffer of one lane"},
+    {kNetwork, "tcp-window", "TCP window", kSize, "4 MiB", "Of each connection"},
+    {kNetwork, "timeout", "QP timeout", kCount, "14", "The timer is 4.096 us times 2 to this power"},
 
     {kSlot, "mps", "Max payload", kSize, "256", "MaxPayload in lspci", "128|256|512"},
     {kSlot, "mrrs", "Max read request", kSize, "512", "MaxReadReq in lspci", "512|1024|4096"},

@@ -42,7 +42,7 @@ Json to_json(const Answer& answer) {
     json["advice"].push_back({{"change", advice.change},
                               {"inputs", advice.inputs},
                               {"goodput_gbps", advice.goodput_gbps},
-                              {"limit", advice.limit}});
+                              {"limit", advice.limit.name}});
   }
   json["warnings"] = answer.warnings;
   json["notes"] = answer.notes;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/text.h"
 #include "model/units.h"
 
 namespace weft::model {
@@ -52,7 +53,7 @@ class Predictor {
   [[nodiscard]] Basis backed_if(bool covered) const {
     const bool backed =
         covered && traffic_.size_bytes >= kSmallestBackedBytes && has_ib_transport(setup_.framing.fabric);
-    return backed ? Basis::kMeasured : Basis::kEstimate;
+    return backed ? Basis::kValidated : Basis::kEstimate;
   }
 
   void add(std::string_view name, std::string_view label, double messages_per_ns, std::string formula,
@@ -170,7 +171,11 @@ class Predictor {
     const double p = loss.probability = path.loss + (1 - path.loss) * corrupted;
 
     // Only the queue pair that lost a packet goes back, and it has its share of those in flight.
-    const double in_flight = result_.rtt_ns / transmit_ns(packet_bytes_, setup_.rate_gbps) / traffic_.qps;
+    const auto mean_payload = static_cast<std::uint32_t>(divide_up(traffic_.size_bytes, cost_.packets));
+    double slot_bytes = is_stream() ? packet_bytes_ : packet_wire_bytes(setup_.framing, mean_payload);
+    if (traffic_.bidirectional) slot_bytes += static_cast<double>(cost_.reverse_bytes) / cost_.packets;
+    const double packet_ns = transmit_ns(slot_bytes, setup_.rate_gbps);
+    const double in_flight = result_.rtt_ns / packet_ns / traffic_.qps;
     const std::uint64_t messages = messages_in_flight(traffic_);
     loss.slots = std::min(1 + std::ceil(in_flight), static_cast<double>(messages) * cost_.packets);
     loss.go_back_n = (1 - p) / (1 + p * (loss.slots - 1));
@@ -233,8 +238,10 @@ class Predictor {
 }  // namespace
 
 std::string_view basis_name(Basis basis) {
-  return basis == Basis::kMeasured ? "measured" : basis == Basis::kExact ? "exact" : "estimate";
+  return basis == Basis::kValidated ? "validated" : basis == Basis::kExact ? "exact" : "estimate";
 }
+
+std::string Limit::in_words() const { return name == "pcie" ? std::string(label) : lower_case(label); }
 
 const Limit& Prediction::binding() const {
   return *std::ranges::min_element(limits, {}, &Limit::messages_per_ns);

@@ -9,7 +9,7 @@
 namespace weft::model {
 
 // How far a figure can be trusted: published hardware runs agree with it, it is a count, or neither.
-enum class Basis { kMeasured, kExact, kEstimate };
+enum class Basis { kValidated, kExact, kEstimate };
 std::string_view basis_name(Basis basis);
 
 // What the traffic would get if nothing else held it back.
@@ -20,6 +20,8 @@ struct Limit {
   Basis basis;
   std::string formula;
   double gbps;
+
+  [[nodiscard]] std::string in_words() const;  // The label as it stands inside a sentence.
 };
 
 struct LossCost {

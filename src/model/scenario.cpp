@@ -6,7 +6,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "model/prediction.h"
+#include "model/advice.h"
 #include "model/units.h"
 
 namespace weft::model {
@@ -74,13 +74,19 @@ std::string transport_table(const Setup& setup, const Prediction& prediction) {
                         framing.fabric == Fabric::kTcp ? packet_overhead_bytes(framing) : header_bytes,
                         fabric_label(framing.fabric));
   }
+  // The timer has to outlast the packets between two acknowledgements, so with loss they are fewer.
+  const int ack_every = prediction.loss.probability > 0 ? 16 : 256;
+  if (setup.traffic.bidirectional)
+    text +=
+        fmt::format("ack_every = {}  # The prediction counts one acknowledgement a message.\n", ack_every);
   if (framing.fabric == Fabric::kTcp) text += fmt::format("window = {:.0f}\n", setup.path.tcp_window_bytes);
   if (prediction.loss.probability > 0) {
     const double turn_ns =
         setup.traffic.qps * transmit_ns(packet_wire_bytes(framing, framing.payload_bytes), setup.rate_gbps);
     text += fmt::format(
         "timeout = \"{:.0f}ns\"  # Short: the prediction finds every loss at once.\nretries = 1000\n",
-        std::clamp(2 * prediction.rtt_ns + 16 * turn_ns, 1e3, 1e11));
+        std::clamp(2 * prediction.rtt_ns + (setup.traffic.bidirectional ? 2 : 1) * ack_every * turn_ns, 1e3,
+                   1e11));
   }
   return text;
 }
@@ -127,8 +133,12 @@ SavedScenario to_scenario(const Setup& setup) {
     saved.caveat =
         fmt::format("The simulator has no {} limit, so it will give about {}, not {}.", whole.binding().name,
                     format_rate(network.goodput_gbps()), format_rate(whole.goodput_gbps()));
-    description += ' ' + saved.caveat;
   }
+  if (loss_stalls_window(network)) {
+    saved.caveat += saved.caveat.empty() ? "The simulator will give less" : " It will give less still";
+    saved.caveat += ", because it follows how loss and the window act together.";
+  }
+  if (!saved.caveat.empty()) description += ' ' + saved.caveat;
   saved.toml = fmt::format("version = 1\ntitle = \"{}\"\ndescription = \"{}\"\n\n{}\n{}{}", describe(setup),
                            description, link_tables(setup, network), transport_table(setup, network),
                            flow_tables(setup, network));

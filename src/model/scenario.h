@@ -8,7 +8,7 @@ namespace weft::model {
 
 struct SavedScenario {
   std::string toml;
-  std::string caveat;  // Set when the simulator lacks the limit that binds.
+  std::string caveat;  // Set when the two are known to differ.
 };
 
 // The same link and traffic for `weft sim`. Throws std::invalid_argument for what it cannot simulate.

@@ -202,6 +202,11 @@ void read_path(InputReader& in, Setup& setup) {
                                  kCreditBlockBytes,
                 .tcp_window_bytes = in.number("tcp-window", "1 KiB", "1 GiB"),
                 .timer_ns = std::ldexp(4096.0, static_cast<int>(in.count("timeout", 1, 31)))};
+  const double fibre_ns = 2 * cable_ns(setup.path.distance_m);
+  if (setup.path.rtt_ns.value_or(fibre_ns) < fibre_ns) {
+    in.refuse("rtt", fmt::format("is less than light needs for this distance; give {} or more",
+                                 format_time(fibre_ns)));
+  }
 }
 
 void read_slot(const InputReader& in, Setup& setup) {
@@ -270,6 +275,44 @@ void read_plan(const InputReader& in, Setup& setup) {
   if (setup.plan.radix % 2 != 0) in.refuse("radix", "is odd; give an even number from 4 to 4096");
 }
 
+void note_idle_inputs(const Inputs& given, const InputReader& in, Setup& setup) {
+  const Fabric fabric = setup.framing.fabric;
+  const Op op = setup.traffic.op;
+  const bool infiniband = fabric == Fabric::kInfiniband;
+  const struct {
+    std::string_view names;
+    bool applies;
+    std::string_view needs;
+  } scopes[] = {
+      {"vlan switch-buffer priorities frame cell pfc-reaction", !infiniband, "Ethernet"},
+      {"ipv6", !infiniband && fabric != Fabric::kRoceV1, "a fabric that runs on IP"},
+      {"grh credit-buffer", infiniband, "InfiniBand"},
+      {"tcp-window", fabric == Fabric::kTcp, "--fabric tcp"},
+      {"immediate", has_ib_transport(fabric) && !is_round_trip(op), "writes or sends on InfiniBand or RoCE"},
+      {"reads", is_round_trip(op), "reads or atomics"},
+      {"read-cap", op == Op::kRead, "reads"},
+      {"switch-latency store-and-forward", setup.path.switches > 0, "--switches"},
+      {"mps mrrs rcb ecrc", setup.slot.has_value(), "a slot (--pcie)"}};
+  for (const auto& [names, applies, needs] : scopes) {
+    for (const std::string_view name : split(names, " ")) {
+      if (applies || !given.contains(name) || in.is(name, fold_name(find_input(name).fallback))) continue;
+      setup.notes.push_back(fmt::format("--{} changes nothing here: it needs {}.", name, needs));
+    }
+  }
+}
+
+// People who type 64KB often mean 64 KiB.
+void note_decimal_sizes(const InputReader& in, Setup& setup) {
+  for (const Input& input : all_inputs()) {
+    if (input.kind != InputKind::kSize) continue;
+    const std::string text = fold_name(in.text(input.name));
+    if (!text.ends_with("kb") && !text.ends_with("mb") && !text.ends_with("gb")) continue;
+    setup.notes.push_back(fmt::format("--{} is taken as {} bytes. For powers of 1024 write KiB, MiB or GiB.",
+                                      input.name,
+                                      format_count(parse_numeric(input, input.name, in.text(input.name)))));
+  }
+}
+
 }  // namespace
 
 Setup read_setup(const Inputs& inputs) {
@@ -281,6 +324,8 @@ Setup read_setup(const Inputs& inputs) {
   read_slot(in, setup);
   read_host(in, setup);
   read_plan(in, setup);
+  note_idle_inputs(inputs, in, setup);
+  note_decimal_sizes(in, setup);
   return setup;
 }
 

@@ -11,7 +11,7 @@ namespace weft::model {
 namespace {
 
 std::string figure_line(std::string_view label, std::string_view text, Basis basis, std::string_view remark) {
-  return std::string(trim(fmt::format("  {:<29}{:>16}  {:<10}{}", label, text, basis_name(basis), remark)))
+  return std::string(trim(fmt::format("  {:<29}{:>16}  {:<11}{}", label, text, basis_name(basis), remark)))
              .insert(0, 2, ' ') +
          '\n';
 }
@@ -35,10 +35,10 @@ std::string listed(std::string_view prefix, const std::vector<std::string>& item
 }
 
 std::string advice_lines(const std::vector<Advice>& advice) {
-  std::string text = advice.empty() ? "" : "\nWhat would help most\n";
+  std::string text = advice.empty() ? "\nNo single change would gain 1%.\n" : "\nWhat would help most\n";
   for (const Advice& item : advice) {
-    text +=
-        fmt::format("  {}: {}, limited by {}  (", item.change, format_rate(item.goodput_gbps), item.limit);
+    text += fmt::format("  {}: {}, limited by {}  (", item.change, format_rate(item.goodput_gbps),
+                        item.limit.in_words());
     for (auto [name, value] : item.inputs) {
       std::erase(value, ' ');
       text += fmt::format("--{} {})\n", name, value);
@@ -51,7 +51,7 @@ std::string prediction_text(const Answer& answer, const TextOptions& options) {
   const Limit& binding = answer.prediction.binding();
   std::string text =
       fmt::format("{}\nAt most {}, limited by {}\n\n{}\nLimits\n", describe(answer.setup),
-                  format_rate(binding.gbps), binding.name, figure_lines(answer.figures, options));
+                  format_rate(binding.gbps), binding.in_words(), figure_lines(answer.figures, options));
   for (const Limit& limit : answer.prediction.limits) {
     text +=
         figure_line(limit.label, format_rate(limit.gbps), limit.basis, &limit == &binding ? "<- binds" : "");
@@ -80,7 +80,7 @@ std::string to_text(const Answer& answer, const TextOptions& options) {
   }
   parts.push_back(fmt::format(
       "{}{}{}{}\n", listed("Warning: ", answer.warnings), listed("Note: ", answer.notes), kCeilingNotice,
-      shows_figures ? " Published hardware runs back what is marked \"measured\"." : ""));
+      shows_figures ? " Published hardware runs back what is marked \"validated\"." : ""));
   return join(parts, "\n");
 }
 

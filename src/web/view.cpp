@@ -17,6 +17,7 @@ std::optional<std::string> take(model::Inputs& fields, const std::string& name) 
 
 model::Question question_of(model::Inputs fields) {
   fields.erase("sweep");
+  fields.erase("plan");
   model::Question question{.perftest = take(fields, "perftest"), .lspci = take(fields, "lspci")};
   question.inputs = std::move(fields);
   return question;
@@ -173,7 +174,7 @@ Json sweep_view(const model::Inputs& fields) {
   const auto text = fields.find("sweep");
   const std::string sweeps[] = {text == fields.end() ? "" : text->second};
   const model::Table table = model::sweep(read_texts(question_of(fields)).inputs, sweeps);
-  return {{"table", table_view(brief_table(table, false))}, {"csv", to_csv(table)}};
+  return {{"table", table_view(brief_table(table, fields.contains("plan")))}, {"csv", to_csv(table)}};
 }
 
 }  // namespace weft::web

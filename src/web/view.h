@@ -8,7 +8,7 @@ namespace weft::web {
 // The form: every input, in groups.
 model::Json form_view();
 
-// These take the page's fields by name: inputs, and the texts "perftest", "lspci" and "sweep".
+// These take the page's fields by name: inputs, "perftest", "lspci", "sweep" and "plan".
 model::Json answer_view(const model::Inputs& fields);
 model::Json scenario_view(const model::Inputs& fields);
 model::Json sweep_view(const model::Inputs& fields);

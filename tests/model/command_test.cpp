@@ -37,7 +37,7 @@ TEST(PredictCommand, PrintsJson) {
 
 TEST(PredictCommand, PrintsText) {
   const std::string text = run_weft("predict --nic connectx-7 --pcie 4x16 --hosts 4096 --explain").out;
-  for (const char* part : {"limited by pcie", "cannot feed", "(--pcie Gen5x16)", "Fat tree of 4,096 hosts",
+  for (const char* part : {"limited by PCIe", "cannot feed", "(--pcie Gen5x16)", "Fat tree of 4,096 hosts",
                            "65,536 B / 66,864 B", "ceiling"}) {
     EXPECT_TRUE(contains(text, part)) << part << " is not in\n" << text;
   }
@@ -94,7 +94,7 @@ TEST(PredictCommand, TheSimulatorAgreesWithinThreePercent) {
       {"--rate NDR --distance 30m --switches 3", "wire"},
       {"--rate 100G --fabric rocev1 --bidirectional", "wire"},
       {"--rate 100G --fabric iwarp", "wire"},
-      {"--fabric uet", "wire"},
+      {"--fabric uet --mtu 1024 --bidirectional", "wire"},
       {"--fabric spray", "wire"},
       {"--distance 100km --depth 16", "window"},
       {"--rate HDR --size 4k --depth 2", "window"},
@@ -103,6 +103,8 @@ TEST(PredictCommand, TheSimulatorAgreesWithinThreePercent) {
       {"--rate NDR --distance 1km", "credits"},
       {"--distance 1km --loss 1e-3", "loss"},
       {"--distance 1km --loss 1e-3 --qps 4", "loss"},
+      {"--rate HDR --distance 100m --loss 1e-3 --bidirectional", "loss"},
+      {"--rate 200G --size 4097 --mtu 1024 --distance 10km --loss 1e-3 --qps 8 --threads 2", "loss"},
       {"--distance 1km --loss 1% --recovery selective", "loss"}};
   for (const auto& [arguments, limit] : cases) {
     const json predicted = weft_json("predict " + arguments + " --save-scenario " + folder / "link.toml");
@@ -116,6 +118,10 @@ TEST(PredictCommand, TheSimulatorAgreesWithinThreePercent) {
   }
   EXPECT_TRUE(contains(run_weft("predict --pcie 3x8 --save-scenario " + folder / "link.toml").err,
                        "has no pcie limit"));
+  EXPECT_TRUE(contains(run_weft("predict --distance 100km --loss 1% --recovery selective --save-scenario " +
+                                folder / "link.toml")
+                           .err,
+                       "will give less"));
 }
 
 }  // namespace

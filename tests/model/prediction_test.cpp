@@ -127,6 +127,8 @@ TEST(Prediction, HostEstimates) {
 TEST(Prediction, Planning) {
   expect_vectors({{"rtt=10us", "bdp_bytes", "500000"},
                   {"rtt=10us", "depth_to_fill", "9"},
+                  {"rtt=10us", "go_back_n_tolerated_loss", "0.0000835"},
+                  {"rtt=10us loss=0.0000835", "go_back_n_gbps", "388.1"},
                   {"hosts=64", "tiers", "1"},
                   {"hosts=65", "switch_count", "5"},
                   {"hosts=2048", "switch_count", "96"},
@@ -167,9 +169,20 @@ TEST(Prediction, WarnsOnlyOfASlotThatCannotFeedTheLink) {
   EXPECT_TRUE(contains(answer({inputs_of("nic=connectx-7 pcie=4x16 size=8")}).warnings.at(0), "cannot feed"));
 }
 
+TEST(Prediction, SaysWhenAnInputIsIdleOrDecimal) {
+  const char* const cases[][2] = {{"rate=NDR vlan=yes", "--vlan changes nothing"},
+                                  {"mps=512", "needs a slot"},
+                                  {"credit-buffer=1M", "needs InfiniBand"},
+                                  {"reads=4", "needs reads"},
+                                  {"size=64KB", "64,000 bytes"}};
+  for (const auto& [inputs, note] : cases)
+    EXPECT_TRUE(contains(join(answer({inputs_of(inputs)}).notes, " "), note)) << inputs;
+  EXPECT_TRUE(answer({inputs_of("vlan=yes grh=no mps=512 pcie=5x16 size=64KiB")}).notes.empty());
+}
+
 TEST(Prediction, ClaimsHardwareBackingOnlyWhereThereIsSome) {
   for (const char* inputs : {"nic=connectx-7", "rate=100G pcie=3x8"}) {
-    EXPECT_EQ(predicted(inputs).binding().basis, Basis::kMeasured) << inputs;
+    EXPECT_EQ(predicted(inputs).binding().basis, Basis::kValidated) << inputs;
   }
   for (const char* inputs :
        {"size=64", "rate=XDR", "ipv6=yes", "fabric=uet", "loss=1e-3", "pcie=6x4", "distance=100km"}) {
@@ -196,6 +209,7 @@ TEST(Prediction, RefusalsNameTheField) {
                                         "bus-load=1G",
                                         "bus-load=900G pcie=5x16",
                                         "radix=5",
+                                        "rtt=10us distance=10km",
                                         "vl-low=15:1",
                                         "nic=ne2000",
                                         "device=17:00.0"}) {

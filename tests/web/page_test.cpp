@@ -67,11 +67,14 @@ TEST_F(Ui, AnswersFollowTheKeyboardAndTheLinkKeepsThem) {
   ASSERT_TRUE(page.shows("#binding", "Wire"));
 
   page.fill("distance", "1 km");
+  EXPECT_TRUE(page.shows("#hint", "Fibre from end to end"));
   EXPECT_TRUE(page.shows(".binds", "Credits"));
   page.evaluate("document.getElementById('show-formulas').click()");
   EXPECT_TRUE(page.shows(".binds", "floor(2048 / 65)"));
   page.fill("sweep", "distance=1km,10km");
   EXPECT_TRUE(page.shows("#sweep-result", "10.30 Gb/s"));
+  page.evaluate("document.querySelector('[name=plan]').click()");
+  EXPECT_TRUE(page.shows("#sweep-result", "524,160 B"));
   page.activate("#save-scenario");
   EXPECT_TRUE(page.shows("#scenario-note", "weft sim link.toml"));
 

@@ -4,6 +4,9 @@ import { showAnswer, showSweep } from './results.js';
 
 const FIRST_VIEW = { nic: 'connectx-7' };
 const SET_BY_PRESET = ['fabric', 'rate', 'pcie'];
+const LONGEST_LINK = 1e6;
+
+let linkLacksPaste = false;
 
 async function ask(path, fields) {
   const request = { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(fields) };
@@ -22,6 +25,18 @@ function showError(message) {
   document.body.classList.toggle('stale', Boolean(message));
 }
 
+// The fragment never reaches the server, so it can hold pasted text, up to what a browser will open.
+function keepInLink(fields) {
+  const fragment = (kept) => `#${new URLSearchParams(kept).toString() || 'nic='}`;
+  const { perftest, lspci, ...typed } = fields;
+  linkLacksPaste = fragment(fields).length > LONGEST_LINK;
+  try {
+    history.replaceState(null, '', fragment(linkLacksPaste ? typed : fields));
+  } catch {
+    // Browsers refuse a burst of changes to the address. The next change brings it up to date.
+  }
+}
+
 async function refresh() {
   const fields = readFields();
   try {
@@ -33,8 +48,7 @@ async function refresh() {
   } catch (error) {
     showError(error.message);
   }
-  // The fragment never reaches the server, so it can hold pasted text of any length.
-  history.replaceState(null, '', `#${new URLSearchParams(fields).toString() || 'nic='}`);
+  keepInLink(fields);
 }
 
 // One request at a time: what is typed meanwhile goes into the next, so answers cannot arrive out of order.
@@ -86,7 +100,8 @@ function onInput({ target }) {
 
 async function copyLink({ target }) {
   const copied = await navigator.clipboard.writeText(location.href).then(() => true, () => false);
-  target.textContent = copied ? 'Copied' : 'Copy the address bar';
+  const done = linkLacksPaste ? 'Copied, but the pasted text is too long for it' : 'Copied';
+  target.textContent = copied ? done : 'Copy the address bar';
   setTimeout(() => { target.textContent = 'Copy link'; }, 2000);
 }
 

@@ -25,11 +25,11 @@ function datasets({ goodput, limits, here, measured }) {
   const dot = { showLine: false, borderColor: token('card'), borderWidth: 2, order: 0 };
   const sets = [{
     label: 'Goodput', data: goodput, borderColor: token('ink'), backgroundColor: token('fill'),
-    borderWidth: 2.5, fill: 'start', order: 1,
+    borderWidth: 2.5, pointStyle: 'line', fill: 'start', order: 1,
   }];
   for (const [name, { label, points }] of Object.entries(limits)) {
     const colour = limitColour(name);
-    sets.push({ label, data: points, borderColor: colour, backgroundColor: colour, borderWidth: 1.5, borderDash: [5, 4], order: 2 });
+    sets.push({ label, data: points, borderColor: colour, backgroundColor: colour, borderWidth: 2, borderDash: [5, 4], pointStyle: 'line', order: 2 });
   }
   if (here.x > 0) sets.push({ ...dot, label: 'Your size', data: [here], pointRadius: 7, backgroundColor: token('accent'), clip: 10 });
   if (measured.length > 0) {
@@ -47,7 +47,7 @@ function options({ goodput, rate_gbps: rate }) {
   return {
     animation: false,
     maintainAspectRatio: false,
-    elements: { point: { radius: single ? 3 : 0 } },
+    elements: { point: { radius: single ? 8 : 0 } },
     interaction: { mode: 'nearest', axis: 'x', intersect: false },
     scales: {
       x: {
@@ -66,7 +66,7 @@ function options({ goodput, rate_gbps: rate }) {
       },
     },
     plugins: {
-      legend: { position: 'bottom', labels: { color: token('ink'), boxWidth: 12, boxHeight: 12 } },
+      legend: { position: 'bottom', labels: { color: token('ink'), usePointStyle: true } },
       tooltip: {
         callbacks: {
           title: ([item]) => (goodput.find(({ x }) => x === item.raw.x) || { size: `${item.raw.x} B` }).size,

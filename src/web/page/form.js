@@ -29,6 +29,10 @@ export function buildForm(groups) {
     const fields = element('div', { className: 'fields' }, ...inputs.map(makeField));
     form.append(element('details', { open: index < open }, element('summary', {}, title), fields));
   });
+  // Neither a keyboard nor a finger brings up a tooltip.
+  form.addEventListener('focusin', ({ target }) => {
+    if (target.title) byId('hint').textContent = target.title;
+  });
 }
 
 // Only what the user has set: the server fills in the rest.

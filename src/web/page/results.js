@@ -31,10 +31,11 @@ function adviceNode({ change, inputs, text }, apply) {
 
 function showPacket(parts) {
   const sum = (some) => some.reduce((total, part) => total + part.bytes, 0);
-  const payload = sum(parts.filter((part) => part.kind === 'payload'));
-  byId('packet-summary').textContent =
-    `The first packet of a message takes ${sum(parts)} bytes of link time, of which ${payload} are payload. ` +
-    'The bar is to scale, and the fields are in wire order.';
+  const layers = ['payload', 'transport', 'network', 'link']
+    .map((kind) => ({ kind, bytes: sum(parts.filter((part) => part.kind === kind)) }))
+    .filter(({ bytes }) => bytes > 0);
+  byId('packet-summary').replaceChildren(`The first packet of a message takes ${sum(parts)} bytes of link time:`,
+    ...layers.flatMap(({ kind, bytes }) => [' ', span(`layer ${kind}`, `${kind} ${bytes}`)]));
   byId('packet-bar').replaceChildren(...parts.map((part) => {
     const piece = element('span', { className: part.kind, title: `${part.name}: ${part.bytes} B` });
     piece.style.flexGrow = part.bytes;
@@ -72,7 +73,7 @@ export function showAnswer(answer, fields, apply) {
   byId('notes').replaceChildren(...listItems([...answer.notes, ...slotNote]));
   byId('figures').replaceChildren(...answer.figures.map((figure) => figureNode('tile', figure)));
   byId('limits').replaceChildren(...answer.limits.map((limit) => limitNode(limit, answer.limits[0])));
-  byId('advice-title').hidden = answer.advice.length === 0;
+  byId('advice-title').textContent = answer.advice.length > 0 ? 'What would help most' : 'No single change would gain 1%';
   byId('advice').replaceChildren(...answer.advice.map((advice) => adviceNode(advice, apply)));
   byId('plan').replaceChildren(...answer.plan.map(({ title, figures }) =>
     element('div', {}, element('h3', {}, title), ...figures.map((figure) => figureNode('row', figure)))));
