@@ -51,7 +51,7 @@ class EventQueue {
   static constexpr unsigned kSlots = 1U << kDigitBits;
   static constexpr unsigned kWheels = 6;
   static constexpr unsigned kChunkEvents = 15;
-  static constexpr std::size_t kBatchEvents = 24;  // Enough for the caller to fetch their memory together.
+  static constexpr std::size_t kBatchEvents = 48;  // Enough for the caller to fetch their memory together.
 
   struct alignas(64) Chunk {
     std::array<Event, kChunkEvents> events;

@@ -4,6 +4,7 @@ sim_layer(fabric -O2
     deadlock.cpp
     fabric.cpp
     lane_arbiter.cpp
+    lookahead.cpp
     nics.cpp
     plan.cpp
     state.cpp

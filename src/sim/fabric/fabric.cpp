@@ -10,14 +10,14 @@ Fabric::Fabric(const FabricPlan& plan, Routes& routes, Transport& transport)
       state_(plan),
       buffers_(state_),
       nics_(state_, buffers_, routes, transport),
-      switching_(state_, buffers_, nics_, routes) {}
+      switching_(state_, buffers_, nics_, routes),
+ lookahead_(state_, buffers_, nics_, switching_, routes, transport) {}
 
 bool Fabric::run_until(Time limit, FlowStarter& starter) {
-  constexpr std::size_t kMostPrefetched = 48;
   EventQueue& events = state_.events;
   while (!stopped_ && events.advance()) {
-    std::size_t batch = std::min(events.due().size(), kMostPrefetched);
-    prefetch_for(events.due().first(batch));
+    std::size_t batch = std::min(events.due().size(), Lookahead::kMostEvents);
+    lookahead_.prepare(events.due().first(batch));
     for (; batch > 0 && !stopped_; --batch) {
       if (events.due().front().time >= limit) {
         state_.now = limit;
@@ -31,32 +31,6 @@ bool Fabric::run_until(Time limit, FlowStarter& starter) {
     }
   }
   return false;
-}
-
-// A large fabric does not fit in cache, and each event follows a chain of pointers into it. Following the
-// chains of many events a link at a time lets their waits for memory overlap.
-void Fabric::prefetch_for(std::span<const Event> events) {
-  const auto is_arrival = [](const Event& event) {
-    return static_cast<EventKind>(event.kind) == EventKind::kArrival;
-  };
-  for (const Event& event : events) {
-    if (is_arrival(event)) {
-      prefetch(&state_.packets[event.detail]);
-    } else {
-      state_.prefetch_port(event.subject, 0);
-    }
-  }
-  for (const Event& event : events) {
-    if (!is_arrival(event)) {
-      switching_.prefetch_queues(event.subject);
-    } else if (event.subject < state_.hosts) {
-      const Packet& packet = state_.packets[event.detail];
-      prefetch(state_.packets.header(packet));
-      transport_.expect(packet.owner);
-    } else {
-      switching_.prefetch_way(event.subject, state_.packets[event.detail]);
-    }
-  }
 }
 
 void Fabric::handle(const Event& event, FlowStarter& starter) {

@@ -5,6 +5,7 @@
 
 #include "sim/fabric/buffers.h"
 #include "sim/fabric/deadlock.h"
+#include "sim/fabric/lookahead.h"
 #include "sim/fabric/nics.h"
 #include "sim/fabric/state.h"
 #include "sim/fabric/switching.h"
@@ -51,7 +52,6 @@ class Fabric {
 
  private:
   void handle(const Event& event, FlowStarter& starter);
-  void prefetch_for(std::span<const Event> events);
   void serve_woken_ports();
   void on_credit(PortId port, unsigned lane, std::uint32_t blocks);
   void arm_watchdog(PortId port, unsigned lane);
@@ -63,6 +63,7 @@ class Fabric {
   Buffers buffers_;
   Nics nics_;
   Switching switching_;
+  Lookahead lookahead_;
   std::optional<Deadlock> deadlock_;
   bool stopped_ = false;
 };

@@ -31,6 +31,10 @@ class Nics final : public Network {
   [[nodiscard]] std::uint64_t stalled_bytes() const;
   void on_new_routes();
 
+  // The line of tickets for a host's lane, and the channel that holds one.
+  [[nodiscard]] const PacketList& line(PortId port, unsigned lane) const { return tickets_[state_.index(port, lane)]; }
+  [[nodiscard]] const Channel& channel_of(const Packet& ticket) const { return channels_[ticket.owner].channel; }
+
   // Ports that have been given work, and that the fabric serves once the transport's call has returned.
   std::vector<PortId>& woken_ports() { return woken_ports_; }
 

@@ -33,17 +33,6 @@ void Switching::forward(NodeId node, PacketId id) {
   enqueue(port_id, id);
 }
 
-void Switching::prefetch_way(NodeId node, const Packet& packet) const {
-  const std::span<const PortId> choices = routes_.choices(node, packet.destination);
-  if (!choices.empty()) state_.prefetch_port(fixed_port(node, packet, choices), packet.lane);
-  buffers_.prefetch_for(packet);
-}
-
-void Switching::prefetch_queues(PortId port) const {
-  const PacketList& queue = state_.lane(port, 0).queue;  // The lowest lane nearly always has the data.
-  if (!queue.empty()) prefetch(&state_.packets[queue.head]);
-}
-
 PortId Switching::fixed_port(NodeId node, const Packet& packet, std::span<const PortId> choices) const {
   if (subnet_manager_ != nullptr)
     return choices[subnet_manager_->pick(node, packet.destination, choices.size())];

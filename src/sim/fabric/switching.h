@@ -24,12 +24,10 @@ class Switching {
   // Drops all that waits in one of a switch's queues.
   void flush(PortId port, unsigned lane, Drop cause);
 
-  // Hints for a forward() and a serve() that are soon to come.
-  void prefetch_way(NodeId node, const Packet& packet) const;
-  void prefetch_queues(PortId port) const;
+  // The choice that a packet takes unless it is routed adaptively.
+  [[nodiscard]] PortId fixed_port(NodeId node, const Packet& packet, std::span<const PortId> choices) const;
 
  private:
-  [[nodiscard]] PortId fixed_port(NodeId node, const Packet& packet, std::span<const PortId> choices) const;
   [[nodiscard]] PortId least_queued(std::span<const PortId> choices, unsigned lane);
   void enqueue(PortId port_id, PacketId id);
   void overflow(PortId port_id, PacketId id);

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "sim/core/prefetch.h"
 #include "sim/core/types.h"
 
 namespace weft::sim {
@@ -24,6 +25,8 @@ class ForwardingTable {
     const PortId* set = &sets_[entries_[index(at, column)]];
     return {set + 1, *set};
   }
+  void prefetch_entry(NodeId at, std::uint32_t column) const { prefetch(&entries_[index(at, column)]); }
+  void prefetch_ports(NodeId at, std::uint32_t column) const { prefetch(&sets_[entries_[index(at, column)]]); }
   [[nodiscard]] std::uint32_t hops(NodeId at, std::uint32_t column) const { return hops_[index(at, column)]; }
 
  private:

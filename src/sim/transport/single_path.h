@@ -36,6 +36,7 @@ class SinglePathTransport final : public Transport {
   void receive(Time now, const Arrival& arrival) override;
   void on_timer(Time now, std::uint32_t token) override;
   void expect(std::uint32_t owner) const override { prefetch_all(connections_[owner]); }
+  void expect_poll(std::uint32_t tag) const override { expect(tag); }
   [[nodiscard]] TransportCounters counters() const override { return counters_; }
 
  private:

@@ -144,8 +144,9 @@ class Transport {
                     HeaderSpace header) = 0;
   virtual void receive(Time now, const Arrival& arrival) = 0;
   virtual void on_timer(Time now, std::uint32_t token) = 0;
-  // A hint that a packet of this owner is about to be received: the time to prefetch its state.
+  // Hints that receive() or poll() is about to be called: the time to prefetch the state that it needs.
   virtual void expect(std::uint32_t /*owner*/) const {}
+  virtual void expect_poll(std::uint32_t /*tag*/) const {}
 
   [[nodiscard]] virtual TransportCounters counters() const = 0;
 };
