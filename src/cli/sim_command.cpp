@@ -61,8 +61,9 @@ void add_sim_command(CLI::App& app) {
       ->group("Scenario");
 
   sim->add_flag("--json", request->json, "Print JSON: one object, or one line for each of several runs");
-  sim->add_flag("--timeline", request->timeline, "Add rates, queues and pauses over time to the JSON")
-      ->needs("--json");
+  sim->add_flag("--timeline", request->timeline, "Add rates, queues and pauses over time to the JSON");
+  sim->add_option("--results", request->results_path, "Write a line of JSON for each run")
+      ->type_name("FILE.jsonl");
   sim->add_option("--flows", request->flows_path, "Write a row for each flow")->type_name("FILE.csv");
   sim->add_option("--report", request->report_path, "Write a page of charts")->type_name("FILE.html");
   sim->add_option("--jobs", request->jobs, "Runs at a time (one for each core)")->type_name("N");

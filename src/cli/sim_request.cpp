@@ -106,14 +106,16 @@ class OutputFile {
   std::ofstream stream_;
 };
 
-// In one piece, so that the lines of several ranks do not mix.
-void print_at_once(const std::string& text) {
+void print_results(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write the results");
   }
 }
 
 sim::SweepOptions options_of(const SimRequest& request) {
+  if (request.timeline && !request.json && request.results_path.empty()) {
+    sim::refuse("--timeline", "this needs --json or --results");
+  }
   sim::SweepOptions options{.cluster = sim::ClusterRank::from_environment()};
   options.run.timeline = request.timeline || !request.report_path.empty();
   options.run.flows = !request.flows_path.empty();
@@ -146,11 +148,16 @@ void run_sim(const SimRequest& request) {
   constexpr std::size_t kMostRunsOnAPage = 64;
   const sim::Study study = study_of(request);
   sim::SweepOptions options = options_of(request);
+  OutputFile lines(request.results_path, "--results", options.cluster);
   OutputFile flows(request.flows_path, "--flows", options.cluster);
   OutputFile report(request.report_path, "--report", options.cluster);
   if (report.wanted() && study.size() > kMostRunsOnAPage * options.cluster.ranks) {
     sim::refuse("--report", "a page shows at most {} runs, and this study has {}", kMostRunsOnAPage,
                 study.size());
+  }
+  if (request.json && options.cluster.ranks > 1 && options.cluster.rank == 0) {
+    std::fputs("weft: a launcher may mix the lines that ranks print; --results FILE gives each its own\n",
+               stderr);
   }
   ProgressBar bar;
   if (isatty(STDERR_FILENO) != 0) options.run.progress = [&](double share) { bar.show(share); };
@@ -161,17 +168,22 @@ void run_sim(const SimRequest& request) {
     if (request.check) return;
     bar.erase();
     if (request.json) {
-      print_at_once(to_json(result, several ? sim::JsonLayout::kOneLine : sim::JsonLayout::kIndented,
+      print_results(to_json(result, several ? sim::JsonLayout::kOneLine : sim::JsonLayout::kIndented,
                             request.timeline));
     }
+    if (lines.wanted()) lines.write(to_json(result, sim::JsonLayout::kOneLine, request.timeline));
     if (flows.wanted() && !flows.begun()) flows.write(sim::csv_header());
     if (flows.wanted()) flows.write(to_csv(result));
     result.flows = std::vector<sim::FlowRow>();
+    if (!report.wanted()) {
+      result.timeline = {};
+      result.map = {};
+    }
     if (report.wanted() || !request.json) results.push_back(std::move(result));
   });
   if (request.check) fmt::print("{} run{} checked\n", study.size(), several ? "s" : "");
   if (results.empty()) return;
-  if (!request.json) print_at_once(several ? to_table(results) : to_summary(results.front()));
+  if (!request.json) print_results(several ? to_table(results) : to_summary(results.front()));
   if (report.wanted()) report.write(to_html(results));
 }
 

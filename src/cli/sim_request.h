@@ -16,6 +16,7 @@ struct SimRequest {
   std::string variant;
   bool json = false;
   bool timeline = false;
+  std::string results_path;
   std::string flows_path;
   std::string report_path;
   std::string jobs;

@@ -99,22 +99,43 @@ TEST(Sweep, GivesTheSameBytesOnAnyNumberOfThreads) {
   EXPECT_EQ(output_of(sim_command(sweep + "--jobs 4 --memory 250kB")), alone);
 }
 
+const std::string kFiveSeeds = kSmallRun + "--seed 1..5 ";
+
+void expect_all_runs_from_three_ranks(const test::ScratchDir& folder) {
+  const std::string lines = folder.read("r.0.jsonl") + folder.read("r.1.jsonl") + folder.read("r.2.jsonl");
+  EXPECT_THAT(split(lines, "\n"),
+              testing::UnorderedElementsAreArray(split(output_of(sim_command(kFiveSeeds + "--json")), "\n")));
+}
+
 TEST(Sweep, RanksShareTheRunsBetweenThem) {
-  const std::string sweep = kSmallRun + "--seed 1..5 --json";
-  const std::vector<std::string> all = split(output_of(sim_command(sweep)), "\n");
   for (const auto& [rank_name, size_name] : {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                              {"PMI_RANK", "PMI_SIZE"},
                                              {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
     const test::ScratchDir folder;
-    std::string lines;
     for (const char* rank : {"0", "1", "2"}) {
-      process::Command command = sim_command(sweep + " --flows " + folder / "f.csv");
+      process::Command command =
+          sim_command(kFiveSeeds + "--results " + folder / "r.jsonl" + " --flows " + folder / "f.csv");
       command.environment = {{rank_name, rank}, {size_name, "3"}};
-      lines += output_of(command);
+      output_of(command);
     }
-    EXPECT_THAT(split(lines, "\n"), testing::UnorderedElementsAreArray(all));
+    expect_all_runs_from_three_ranks(folder);
     EXPECT_EQ(split(folder.read("f.2.csv"), "\n").size(), 1 + 16);
   }
+}
+
+TEST(Sweep, SpreadsUnderARealMpirun) {
+  if (!process::run({{"sh", "-c", "mpirun --version | grep 'Open MPI' && unshare -rn ip link set lo up"}})
+           .ok()) {
+    GTEST_SKIP() << "this needs Open MPI and a private network";
+  }
+  const test::ScratchDir folder;
+  const std::string script =
+      R"(ip link set lo up && exec mpirun --allow-run-as-root --oversubscribe -n 3 "$0" sim --results "$1" )";
+  const process::Outcome outcome =
+      process::run({{"unshare", "-rn", "sh", "-c", script + kFiveSeeds, WEFT_PROGRAM, folder / "r.jsonl"},
+                    {{"TMPDIR", folder / ""}}});
+  ASSERT_TRUE(outcome.ok()) << outcome.err;
+  expect_all_runs_from_three_ranks(folder);
 }
 
 TEST(Command, ATerminalGetsAProgressBar) {

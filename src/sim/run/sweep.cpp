@@ -1,6 +1,7 @@
 #include "sim/run/sweep.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -16,11 +17,13 @@
 namespace weft::sim {
 namespace {
 
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0)
-    return std::max(1U, std::thread::hardware_concurrency());
-  return static_cast<std::size_t>(CPU_COUNT(&cores));
+// A launcher may have bound each rank to cores of its own, or left them all to share.
+std::size_t usable_cores(const ClusterRank& cluster) {
+  std::size_t cores = static_cast<std::size_t>(sysconf(_SC_NPROCESSORS_ONLN)) / cluster.on_this_host;
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    cores = std::min(cores, static_cast<std::size_t>(CPU_COUNT(&allowed)));
+  }
+  return std::max<std::size_t>(cores, 1);
 }
 
 class Sweeper {
@@ -42,7 +45,7 @@ class Sweeper {
       check.run.progress = nullptr;
       run_study(study_, check, [](const Result&) {});
     }
-    const std::size_t cores = std::max<std::size_t>(usable_cores() / options_.cluster.on_this_host, 1);
+    const std::size_t cores = usable_cores(options_.cluster);
     std::vector<std::size_t> left(runs_.size());
     std::iota(left.begin(), left.end(), 0);
     // Runs that do not fit in their share of the memory are tried again with fewer beside them.
@@ -139,6 +142,7 @@ ClusterRank ClusterRank::from_environment() {
     const char* rank = std::getenv(rank_name);
     const char* size = std::getenv(size_name);
     const char* local = std::getenv(local_name);
+    if (local == nullptr) local = std::getenv(kLaunchers.back()[2]);  // srun --mpi=pmi2 sets some of both.
     if (rank == nullptr || size == nullptr) continue;
     const std::size_t ranks = model::parse_count(size_name, size, 1, kNone);
     // Slurm writes "4(x2),3", whose first number is as good as any.
