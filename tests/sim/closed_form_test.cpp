@@ -85,17 +85,22 @@ TEST(ClosedForm, Credits) {
   }
 }
 
+// One seed's mean varies by several percent with the hash, in htsim as here.
+Spread over_twenty_seeds(const std::string& traffic) {
+  Spread spread;
+  for (int seed = 1; seed <= 20; ++seed) {
+    const Result result = run_with(fmt::format(
+        "topology.kind=fat-tree:128 traffic.pattern={} transport.cc=none seed={}", traffic, seed));
+    EXPECT_EQ(result.drops(), 0);
+    spread.mean += result.all.fct_us.mean / 20;
+    spread.max += result.all.fct_us.max / 20;
+  }
+  return spread;
+}
+
 // The figures are those of htsim_roce at commit 40ccb05, with PFC alone. Its permutations are not ours.
 TEST(Htsim, PermutationMeans) {
-  double sum_us = 0;
-  for (int seed = 1; seed <= 5; ++seed) {
-    sum_us +=
-        run_with(
-            fmt::format(
-                "topology.kind=fat-tree:128 traffic.pattern=permutation:2MB transport.cc=none seed={}", seed))
-            .all.fct_us.mean;
-  }
-  EXPECT_WITHIN(0.10, sum_us / 5, 475.0);
+  EXPECT_WITHIN(0.10, over_twenty_seeds("permutation:2MB").mean, 475.1);
   const Result large =
       run_with("topology.kind=fat-tree:1024 traffic.pattern=permutation:2MB transport.cc=none");
   EXPECT_WITHIN(0.10, large.all.fct_us.mean, 526.4);
@@ -103,11 +108,10 @@ TEST(Htsim, PermutationMeans) {
 }
 
 TEST(Htsim, Incasts) {
-  for (const auto& [senders, mean_us, max_us] : {std::tuple{32, 4206.0, 5219.0}, {64, 7932.0, 10425.0}}) {
-    const Result result = run_with(
-        fmt::format("topology.kind=fat-tree:128 traffic.pattern=incast:{}:2MB transport.cc=none", senders));
-    EXPECT_WITHIN(0.02, result.all.fct_us.mean, mean_us);
-    EXPECT_WITHIN(0.02, result.all.fct_us.max, max_us);
+  for (const auto& [senders, mean_us, max_us] : {std::tuple{32, 4155.2, 5219.4}, {64, 8121.1, 10425.2}}) {
+    const Spread spread = over_twenty_seeds(fmt::format("incast:{}:2MB", senders));
+    EXPECT_WITHIN(0.02, spread.mean, mean_us);
+    EXPECT_WITHIN(0.02, spread.max, max_us);
   }
 }
 

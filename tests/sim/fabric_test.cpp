@@ -68,6 +68,27 @@ TEST(Switch, TheDirectSignalBeatsTheWayRoundByTheReceiver) {
   EXPECT_LT(direct.peak_queue_bytes, run_with(far_receiver).peak_queue_bytes / 3);
 }
 
+TEST(Switch, TrimmedHeadersLeaveRoomForData) {
+  const Result result = run_with(
+      "topology.kind=star:201 topology.delay=0 traffic.pattern=incast:20kB transport.name=dctcp "
+      "transport.mtu=1024 "
+      "switch.queue=100kB switch.trimming=on transport.cc=none transport.window=2048 stop_at=5ms");
+  EXPECT_GT(result.fabric.trims, 1000);
+  EXPECT_EQ(result.outcome, Result::Outcome::kFinished);
+}
+
+TEST(Switch, HeadroomIsReportedForOnePortAmongThoseOfSeveralRates) {
+  const FabricCounters counters = run_example("victim-flow").front().fabric;
+  EXPECT_LE(counters.peak_headroom_bytes, counters.peak_headroom_limit_bytes);
+  EXPECT_GT(counters.peak_headroom_bytes, counters.peak_headroom_limit_bytes * 9 / 10);
+}
+
+TEST(Switch, QueuesThatOutgrowTheMemoryEndTheRun) {
+  const std::string flood = kSmallIncast + "transport.cc=none transport.mtu=64 pfc.xoff=1MB";
+  run_with(flood, {.memory_bytes = 1 << 20, .check_only = true});
+  EXPECT_THROW(run_with(flood, {.memory_bytes = 1 << 20}), TooLarge);
+}
+
 TEST(Dctcp, HoldsTheQueueNearItsThreshold) {
   const Result result =
       run_with("topology.kind=star:5 traffic.pattern=incast:4:20MB transport.name=dctcp", {.timeline = true});
@@ -130,6 +151,15 @@ TEST(Link, AFailedPlaneIsLeftForAnother) {
       "event.at=100us event.action=fail event.link=h8,p0-*");
   EXPECT_EQ(result.outcome, Result::Outcome::kFinished);
   EXPECT_GT(result.drops(), 0);
+}
+
+TEST(Infiniband, DefaultCreditsKeepUpWithFastLinksAndScaleUp) {
+  const std::string fabric =
+      "topology.kind=rail:16 topology.rate=800G transport.name=infiniband flow.size=100MB flow.from=0 ";
+  const Result across = run_with(fabric + "flow.to=8");
+  EXPECT_LT(across.all.slowdown.max, 1.02);
+  EXPECT_EQ(across.setup.subnets, 1);
+  EXPECT_LT(run_with(fabric + "flow.to=1 infiniband.lane_buffer=16KiB").all.slowdown.max, 1.01);
 }
 
 TEST(Infiniband, ServiceLevelsOfOneLaneShareItsQueue) {

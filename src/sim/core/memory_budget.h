@@ -20,6 +20,7 @@ class MemoryBudget {
 
   // Throws TooLarge, naming `things`, if they do not fit. Doubles, because wild inputs overflow integers.
   void claim(double count, double bytes_each, std::string_view things);
+  [[nodiscard]] double left_bytes() const { return limit_bytes_ - claimed_bytes_; }
 
  private:
   double limit_bytes_;

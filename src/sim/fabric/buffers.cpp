@@ -40,8 +40,12 @@ bool Buffers::admit_lossless(Pool& pool, const Packet& packet) {
   if (over && lane.pausing) {
     if (lane.headroom_bytes + packet.wire_bytes > limits.headroom_bytes) return false;
     lane.headroom_bytes += packet.wire_bytes;
-    std::uint64_t& peak = state_.counters.peak_headroom_bytes;
-    peak = std::max<std::uint64_t>(peak, lane.headroom_bytes);
+    FabricCounters& counters = state_.counters;
+    if (lane.headroom_bytes * counters.peak_headroom_limit_bytes >=
+        counters.peak_headroom_bytes * limits.headroom_bytes) {
+      counters.peak_headroom_bytes = lane.headroom_bytes;
+      counters.peak_headroom_limit_bytes = limits.headroom_bytes;
+    }
     return true;
   }
   lane.shared_bytes += packet.wire_bytes;

@@ -70,8 +70,7 @@ class StuckQueues {
     const Held& held = found->second;
     if (state_.credits) {
       const Packet& head = state_.packets[state_.lane(port, lane_).queue.head];
-      return (held.blocks + model::credit_blocks(head.wire_bytes)) * model::kCreditBlockBytes >
-             state_.plan.scenario.infiniband.lane_buffer_bytes;
+      return held.blocks + model::credit_blocks(head.wire_bytes) > state_.plan.lane_buffer_blocks(port);
     }
     const Lane& account = state_.lane(ingress, lane_);
     if (!account.pausing) return false;

@@ -11,7 +11,7 @@ Fabric::Fabric(const FabricPlan& plan, Routes& routes, Transport& transport)
       buffers_(state_),
       nics_(state_, buffers_, routes, transport),
       switching_(state_, buffers_, nics_, routes),
- lookahead_(state_, buffers_, nics_, switching_, routes, transport) {}
+      lookahead_(state_, buffers_, nics_, switching_, routes, transport) {}
 
 bool Fabric::run_until(Time limit, FlowStarter& starter) {
   EventQueue& events = state_.events;

@@ -29,6 +29,7 @@ class Fabric {
   [[nodiscard]] const FabricState& state() const { return state_; }
   [[nodiscard]] Time now() const { return state_.now; }
 
+  void limit_packets(double packets) { state_.packets.limit_to(packets); }
   void schedule_start(Time at, FlowId flow) { state_.schedule(at, EventKind::kFlowStart, 0, flow); }
   // Handles the events before `limit`, and leaves the clock there. If stop() is called or the events run
   // out, it returns false, with the clock at the last one.

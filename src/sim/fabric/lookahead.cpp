@@ -34,7 +34,8 @@ void Lookahead::prepare(std::span<const Event> events) {
   switch_sends.for_each([&](PortId port, auto) { prefetch(first_of(state_.lane(port, 0).queue)); });
   host_sends.for_each([&](PortId port, auto) { prefetch(first_of(nics_.line(port, 0))); });
 
-  switch_arrivals.for_each([&](NodeId node, PacketId id) { routes_.prefetch_entry(node, packets[id].destination); });
+  switch_arrivals.for_each(
+      [&](NodeId node, PacketId id) { routes_.prefetch_entry(node, packets[id].destination); });
   host_sends.for_each([&](PortId port, auto) {
     if (const Packet* ticket = first_of(nics_.line(port, 0))) prefetch(&nics_.channel_of(*ticket));
   });
@@ -42,14 +43,17 @@ void Lookahead::prepare(std::span<const Event> events) {
     if (const Packet* packet = first_of(state_.lane(port, 0).queue)) buffers_.prefetch_for(*packet);
   });
 
-  switch_arrivals.for_each([&](NodeId node, PacketId id) { routes_.prefetch_choices(node, packets[id].destination); });
+  switch_arrivals.for_each(
+      [&](NodeId node, PacketId id) { routes_.prefetch_choices(node, packets[id].destination); });
   host_sends.for_each([&](PortId port, auto) {
-    if (const Packet* ticket = first_of(nics_.line(port, 0))) transport_.expect_poll(nics_.channel_of(*ticket).tag);
+    if (const Packet* ticket = first_of(nics_.line(port, 0)))
+      transport_.expect_poll(nics_.channel_of(*ticket).tag);
   });
 
   switch_arrivals.for_each([&](NodeId node, PacketId id) {
     const std::span<const PortId> choices = routes_.choices(node, packets[id].destination);
-    if (!choices.empty()) state_.prefetch_port(switching_.fixed_port(node, packets[id], choices), packets[id].lane);
+    if (!choices.empty())
+      state_.prefetch_port(switching_.fixed_port(node, packets[id], choices), packets[id].lane);
   });
 }
 

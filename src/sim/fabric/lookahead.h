@@ -17,7 +17,12 @@ class Lookahead {
 
   Lookahead(FabricState& state, const Buffers& buffers, const Nics& nics, const Switching& switching,
             const Routes& routes, const Transport& transport)
-      : state_(state), buffers_(buffers), nics_(nics), switching_(switching), routes_(routes), transport_(transport) {}
+      : state_(state),
+        buffers_(buffers),
+        nics_(nics),
+        switching_(switching),
+        routes_(routes),
+        transport_(transport) {}
 
   void prepare(std::span<const Event> events);
 

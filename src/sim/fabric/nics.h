@@ -32,8 +32,12 @@ class Nics final : public Network {
   void on_new_routes();
 
   // The line of tickets for a host's lane, and the channel that holds one.
-  [[nodiscard]] const PacketList& line(PortId port, unsigned lane) const { return tickets_[state_.index(port, lane)]; }
-  [[nodiscard]] const Channel& channel_of(const Packet& ticket) const { return channels_[ticket.owner].channel; }
+  [[nodiscard]] const PacketList& line(PortId port, unsigned lane) const {
+    return tickets_[state_.index(port, lane)];
+  }
+  [[nodiscard]] const Channel& channel_of(const Packet& ticket) const {
+    return channels_[ticket.owner].channel;
+  }
 
   // Ports that have been given work, and that the fabric serves once the transport's call has returned.
   std::vector<PortId>& woken_ports() { return woken_ports_; }

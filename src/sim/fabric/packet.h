@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
+#include "sim/core/memory_budget.h"
 #include "sim/core/types.h"
 
 namespace weft::sim {
@@ -45,6 +47,13 @@ class PacketPool {
  public:
   explicit PacketPool(std::size_t header_bytes) : header_words_((header_bytes + 7) / 8) {}
 
+  // What a packet costs, with its event and the slack of a growing vector.
+  static double bytes_each(std::size_t header_bytes) {
+    return 3 * sizeof(Packet) + 16 + static_cast<double>(header_bytes);
+  }
+  // Beyond this many, allocate() throws TooLarge.
+  void limit_to(double packets) { most_packets_ = std::min(most_packets_, packets); }
+
   // Invalidates references to packets, but not pointers to headers.
   PacketId allocate() {
     if (spare_ == kNone) [[unlikely]] {
@@ -80,6 +89,11 @@ class PacketPool {
 
   void grow() {
     const auto first = static_cast<PacketId>(packets_.size());
+    if (first > most_packets_) {
+      throw TooLarge(
+          "this run's queues have outgrown the memory; give it smaller buffers or larger packets, or see "
+          "--memory");
+    }
     headers_.emplace_back(kBatch * header_words_ + 1);
     packets_.resize(first + kBatch);
     for (PacketId id = first + kBatch; id-- > first;) {
@@ -92,6 +106,7 @@ class PacketPool {
   std::vector<Packet> packets_;
   std::vector<std::vector<std::uint64_t>> headers_;
   PacketId spare_ = kNone;
+  double most_packets_ = kNone - 2 * kBatch;
 };
 
 }  // namespace weft::sim

@@ -91,7 +91,7 @@ void FabricPlan::plan_infiniband() {
   lossless_lanes = (1U << lane_numbers.size()) - 1;
   const std::uint32_t packet_bytes =
       model::credit_blocks(needs.largest_wire_bytes) * model::kCreditBlockBytes;
-  if (settings.lane_buffer_bytes < packet_bytes) {
+  if (settings.lane_buffer_bytes.value_or(packet_bytes) < packet_bytes) {
     refuse(settings.origin, "infiniband.lane_buffer must hold a packet, of {} bytes", packet_bytes);
   }
 
@@ -166,6 +166,16 @@ std::uint64_t FabricPlan::shared_pool_bytes(NodeId node) const {
     gbps += topology.cable(port).gbps;
   }
   return clamp_bytes(std::max(32e6, 4000 * gbps));
+}
+
+std::uint32_t FabricPlan::lane_buffer_blocks(PortId port) const {
+  const Topology::Link& link = topology.links[topology.ports[port].link];
+  // A scale-up link is not InfiniBand, and must not be slowed by a buffer that is meant for one.
+  const bool scale_up = topology.nodes[link.upper].kind == Topology::Kind::kScaleUpSwitch;
+  if (const auto& bytes = scenario.infiniband.lane_buffer_bytes; bytes && !scale_up) {
+    return static_cast<std::uint32_t>(*bytes / model::kCreditBlockBytes);
+  }
+  return static_cast<std::uint32_t>(model::kClassicCreditBlocks * std::max(1.0, link.cable.gbps / 400));
 }
 
 std::uint32_t FabricPlan::scale_to(double gbps, std::uint64_t bytes_at_host_rate) const {

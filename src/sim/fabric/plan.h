@@ -30,6 +30,7 @@ class FabricPlan {
   // All of a switch's lossless ports and priorities together.
   [[nodiscard]] std::uint64_t headroom_bytes(NodeId node) const;
   [[nodiscard]] std::uint64_t shared_pool_bytes(NodeId node) const;
+  [[nodiscard]] std::uint32_t lane_buffer_blocks(PortId port) const;
   // For the packets that leave by a port that now runs at this rate. The limit is 0 if it is dynamic.
   [[nodiscard]] std::uint32_t queue_limit_bytes(PortId port, double gbps) const;
   [[nodiscard]] std::uint32_t scale_to(double gbps, std::uint64_t bytes_at_host_rate) const;

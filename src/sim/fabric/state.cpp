@@ -10,9 +10,7 @@ FabricState::FabricState(const FabricPlan& fabric_plan)
       credits(plan.credits),
       packets(plan.needs.header_space_bytes),
       ports(plan.topology.ports.size()),
-      lanes(ports.size() * lane_count,
-            {.credit_blocks = static_cast<std::uint32_t>(plan.scenario.infiniband.lane_buffer_bytes /
-                                                         model::kCreditBlockBytes)}),
+      lanes(ports.size() * lane_count),
       history(lanes.size()),
       link_works(plan.topology.links.size(), true),
       random(plan.scenario.seed, Random::Stream::kFabric) {
@@ -26,6 +24,9 @@ FabricState::FabricState(const FabricPlan& fabric_plan)
                  .peer = ends.peer,
                  .impaired = cable.bit_error_rate > 0 || cable.loss > 0};
     set_rate(id, cable.gbps);
+    for (unsigned number = 0; number < lane_count; ++number) {
+      lane(id, number).credit_blocks = plan.lane_buffer_blocks(id);
+    }
   }
 }
 

@@ -70,7 +70,9 @@ struct FabricCounters {
   std::uint64_t direct_signals = 0;
   std::uint64_t pauses = 0;
   std::uint64_t watchdog_firings = 0;
-  std::uint64_t peak_headroom_bytes = 0;  // Of one port and priority.
+  // Of the port and priority that came nearest to overflowing.
+  std::uint64_t peak_headroom_bytes = 0;
+  std::uint64_t peak_headroom_limit_bytes = 0;
   std::array<std::uint64_t, kDropCauses> drops{};
   // In wire bytes. What was sent is the sum of the other three and of what is still under way.
   std::uint64_t sent_bytes = 0;

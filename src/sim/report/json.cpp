@@ -101,6 +101,7 @@ void add_fabric(const Result& result, Json& json) {
   json["reroutes"] = result.reroutes;
   json["peak_queue_bytes"] = result.peak_queue_bytes;
   json["peak_headroom_bytes"] = fabric.peak_headroom_bytes;
+  json["peak_headroom_limit_bytes"] = fabric.peak_headroom_limit_bytes;
   json["ports_blocked"] = result.ports_ever_blocked;
   json["most_blocked"] = Json::array();
   for (const auto& [name, time] : result.most_blocked) {

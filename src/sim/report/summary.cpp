@@ -74,9 +74,9 @@ std::string blocking_text(const Result& result) {
   std::string text = fmt::format("{} held up, {} the longest ({})",
                                  counted(result.ports_ever_blocked, "port"), name, time_text(time));
   if (setup.credits) return text;
-  text =
-      fmt::format("{} sent; {}; headroom used {} of {}", count_text(result.fabric.pauses), text,
-                  size_text(result.fabric.peak_headroom_bytes), size_text(setup.pause_limits.headroom_bytes));
+  text = fmt::format("{} sent; {}; headroom used {} of {}", count_text(result.fabric.pauses), text,
+                     size_text(result.fabric.peak_headroom_bytes),
+                     size_text(result.fabric.peak_headroom_limit_bytes));
   if (result.fabric.watchdog_firings == 0) return text;
   return fmt::format("{}; the watchdog fired {}", text, counted(result.fabric.watchdog_firings, "time"));
 }

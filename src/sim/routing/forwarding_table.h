@@ -26,7 +26,9 @@ class ForwardingTable {
     return {set + 1, *set};
   }
   void prefetch_entry(NodeId at, std::uint32_t column) const { prefetch(&entries_[index(at, column)]); }
-  void prefetch_ports(NodeId at, std::uint32_t column) const { prefetch(&sets_[entries_[index(at, column)]]); }
+  void prefetch_ports(NodeId at, std::uint32_t column) const {
+    prefetch(&sets_[entries_[index(at, column)]]);
+  }
   [[nodiscard]] std::uint32_t hops(NodeId at, std::uint32_t column) const { return hops_[index(at, column)]; }
 
  private:

@@ -50,8 +50,12 @@ class Routes {
 
   // The three steps of choices(), each of which reads what the one before has fetched.
   void prefetch_address(PortId destination) const { prefetch(&addresses_[destination]); }
-  void prefetch_entry(NodeId at, PortId destination) const { table_.prefetch_entry(at, addresses_[destination].column); }
-  void prefetch_choices(NodeId at, PortId destination) const { table_.prefetch_ports(at, addresses_[destination].column); }
+  void prefetch_entry(NodeId at, PortId destination) const {
+    table_.prefetch_entry(at, addresses_[destination].column);
+  }
+  void prefetch_choices(NodeId at, PortId destination) const {
+    table_.prefetch_ports(at, addresses_[destination].column);
+  }
 
   // A bit for each of the source's ports that is on a best path, counted from its first port.
   [[nodiscard]] std::uint32_t rails(NodeId source, NodeId destination) const;

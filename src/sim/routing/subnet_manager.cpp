@@ -33,7 +33,7 @@ void SubnetManager::find_subnets() {
   for (NodeId seed = topology_.hosts; seed < topology_.nodes.size(); ++seed) {
     has_routers_ |= is_router(seed);
     if (is_router(seed) || subnet_of_[seed] != kNone) continue;
-    subnet_of_[seed] = subnets();
+    subnet_of_[seed] = static_cast<std::uint32_t>(members_.size());
     std::vector<NodeId>& members = members_.emplace_back(1, seed);
     for (std::size_t next = 0; next < members.size(); ++next) {
       for (PortId port = topology_.first_port(members[next]); port < topology_.end_port(members[next]);
@@ -75,6 +75,8 @@ void SubnetManager::assign_lids() {
       refuse("topology", "an InfiniBand subnet has {} LIDs, and this one needs {}; split it with routers",
              kUnicastLids, last_lid + others);
     }
+    if (topology_.nodes[members.front()].kind == Topology::Kind::kScaleUpSwitch) continue;
+    ++subnets_;
     lids_assigned_ += last_lid + others;
   }
   for (PortId port = 0; port < lids_.size(); ++port) {
@@ -277,7 +279,7 @@ void SubnetManager::sweep(const std::vector<bool>& link_works, const std::vector
                           ForwardingTable& table) {
   Sweep sweep{*this, topology_, link_works, table};
   strides_.assign(topology_.nodes.size(), 1);
-  for (std::uint32_t subnet = 0; subnet < subnets(); ++subnet) {
+  for (std::uint32_t subnet = 0; subnet < members_.size(); ++subnet) {
     sweep.rank_subnet(subnet);
     sweep.set_strides(subnet);
   }

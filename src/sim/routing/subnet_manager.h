@@ -30,7 +30,8 @@ class SubnetManager {
     return static_cast<std::uint32_t>((lids_[destination] - 1) / strides_[at] % ports);
   }
 
-  [[nodiscard]] std::uint32_t subnets() const { return static_cast<std::uint32_t>(members_.size()); }
+  // Neither counts scale-up switches, which are routed like subnets but are not InfiniBand.
+  [[nodiscard]] std::uint32_t subnets() const { return subnets_; }
   [[nodiscard]] std::uint32_t lids_assigned() const { return lids_assigned_; }
   [[nodiscard]] bool has_routers() const { return has_routers_; }
   [[nodiscard]] std::uint32_t lid(PortId host_port) const { return lids_[host_port]; }
@@ -46,6 +47,7 @@ class SubnetManager {
   std::vector<std::uint32_t> subnet_of_;      // By node; kNone for hosts and routers.
   std::vector<std::vector<NodeId>> members_;  // The switches of each subnet.
   std::vector<std::uint32_t> lids_;           // By host port.
+  std::uint32_t subnets_ = 0;
   std::uint32_t lids_assigned_ = 0;
   bool has_routers_ = false;
   std::vector<std::uint32_t> strides_;  // By node.

@@ -11,8 +11,9 @@
 namespace weft::sim {
 namespace {
 
-// The packets on the wires and in modest queues, but no more than the traffic has.
-void claim_packets(const FabricPlan& plan, const Workload& workload, MemoryBudget& budget) {
+// The packets on the wires and in modest queues, but no more than the traffic has. How far queues
+// will grow is what the run is to find out, so this returns how many packets all the memory left would hold.
+double claim_packets(const FabricPlan& plan, const Workload& workload, MemoryBudget& budget) {
   constexpr double kQueuedPerPort = 16;
   const Topology& topology = plan.topology;
   double room = 0;
@@ -24,11 +25,12 @@ void claim_packets(const FabricPlan& plan, const Workload& workload, MemoryBudge
   for (const Flow& flow : workload.flows) {
     traffic += static_cast<double>(model::divide_up(flow.bytes, plan.needs.payload_bytes));
   }
-  budget.claim(std::ceil(std::min(room, traffic)),
-               static_cast<double>(2 * sizeof(Packet) + sizeof(Event) + plan.needs.header_space_bytes),
-               "packets under way");
   budget.claim(static_cast<double>(topology.ports.size() * plan.lane_numbers.size()),
                sizeof(Lane) + sizeof(LaneHistory), "queues");
+  const double bytes_each = PacketPool::bytes_each(plan.needs.header_space_bytes);
+  const double most_packets = budget.left_bytes() / bytes_each;
+  budget.claim(std::ceil(std::min(room, traffic)), bytes_each, "packets under way");
+  return most_packets;
 }
 
 // Runs the fabric from one thing that happens outside it to the next.
@@ -93,10 +95,11 @@ Result simulate(const Scenario& scenario, const RunOptions& options) {
   const Path longest = routes.longest_path();
   const auto transport = kind.make({scenario, result.setup.cc, topology, routes, workload, longest, budget});
   const FabricPlan plan(scenario, topology, workload, transport->needs(), kind.infiniband);
-  claim_packets(plan, workload, budget);
   if (options.timeline) Sampler::claim_memory(budget, topology);
+  const double most_packets = claim_packets(plan, workload, budget);
 
   Fabric fabric(plan, routes, *transport);
+  fabric.limit_packets(most_packets);
   FlowTracker tracker(workload, plan, routes, fabric, *transport);
   transport->attach(fabric.network(), tracker);
   summarise_setup(plan, routes, result.setup);

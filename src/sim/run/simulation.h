@@ -18,7 +18,8 @@ struct RunOptions {
 };
 
 // The same scenario always gives the same result. Bad input throws std::invalid_argument before anything is
-// simulated. A run in which bytes appear or vanish, which is a bug of ours, throws std::logic_error.
+// simulated, but for queues that outgrow the memory. A run in which bytes appear or vanish, which is a bug of
+// ours, throws std::logic_error.
 Result simulate(const Scenario& scenario, const RunOptions& options = {});
 
 }  // namespace weft::sim

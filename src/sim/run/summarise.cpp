@@ -105,6 +105,9 @@ void summarise_fabric(const Fabric& fabric, Result& result) {
   const FabricState& state = fabric.state();
   const Topology& topology = state.plan.topology;
   result.fabric = state.counters;
+  if (state.plan.pfc && result.fabric.peak_headroom_bytes == 0) {
+    result.fabric.peak_headroom_limit_bytes = result.setup.pause_limits.headroom_bytes;
+  }
   result.bytes_under_way = fabric.bytes_under_way();
   for (const Lane& lane : state.lanes) {
     result.peak_queue_bytes = std::max<std::uint64_t>(result.peak_queue_bytes, lane.peak_bytes);

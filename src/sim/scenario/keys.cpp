@@ -83,7 +83,7 @@ constexpr Key kKeys[] = {
     {"pfc.watchdog", "A switch empties a queue that has been paused this long (0: never)", [](P p, V v) { p.in(&S::pfc).watchdog = v.time(); }},
     {"pfc.watchdog_restore", "It then drops that queue's packets for this long (the watchdog's time)", [](P p, V v) { p.in(&S::pfc).watchdog_restore = v.time(); }},
 
-    {"infiniband.lane_buffer", "Receive buffer, and so credits, of each lane (128KiB)", [](P p, V v) { p.in(&S::infiniband).lane_buffer_bytes = v.bytes(1, kMostBuffer); }},
+    {"infiniband.lane_buffer", "Receive buffer, and so credits, of each lane (128KiB; above 400G, that for each 400G)", [](P p, V v) { p.in(&S::infiniband).lane_buffer_bytes = v.bytes(1, kMostBuffer); }},
     {"infiniband.credit_delay", "Time to return a credit, besides the link's delay (500ns)", [](P p, V v) { p.in(&S::infiniband).credit_delay = v.delay(); }},
     {"infiniband.lanes", "The virtual lane of each service level (0 to 14, then 7)", [](P p, V v) { p.in(&S::infiniband).lanes = v.counts(model::kDataLanes - 1); }},
     {"infiniband.high", "High-priority arbitration table, as LANE:WEIGHT (0:4)", [](P p, V v) { p.in(&S::infiniband).high = v.lane_weights(); }},

@@ -84,7 +84,7 @@ struct PfcSettings {
 
 struct InfinibandSettings {
   std::string origin = "infiniband";
-  std::uint64_t lane_buffer_bytes = model::kClassicCreditBlocks * model::kCreditBlockBytes;
+  std::optional<std::uint64_t> lane_buffer_bytes;
   Time credit_delay = from_ns(model::kCreditReturnNs);
   std::vector<std::uint32_t> lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 7};
   std::optional<std::vector<model::LaneWeight>> high;

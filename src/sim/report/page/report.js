@@ -67,7 +67,7 @@ function writeHeader() {
 function tableColumns() {
   const collective = (run) => run.groups.find((group) => group.collective)?.collective;
   const columns = [
-    ['Transport', (run) => [run.transport, run.cc !== 'none' && run.cc, run.fabric.pfc && 'PFC'].filter(Boolean).join(' + ')],
+    ['Transport', (run) => [run.transport, !['none', run.transport].includes(run.cc) && run.cc, run.fabric.pfc && 'PFC'].filter(Boolean).join(' + ')],
     ['End', (run) => `${run.outcome} at ${formatTime(run.end_us)}`],
     ['Flows done', (run) => `${number(run.flows_done)} of ${number(run.flows)}`],
     ['Mean', (run) => formatTime(run.fct_us.mean)],
@@ -123,6 +123,7 @@ const axis = (text, more) => ({ type: 'linear', title: { display: true, text }, 
 function addLines(figure, lines, yAxis, { xTitle = 'Time', xType = 'linear', stepped = false } = {}) {
   const latest = Math.max(...lines.flatMap((line) => line.times.slice(-1)));
   const unit = timeUnit(latest);
+  const ticks = { maxTicksLimit: 11, maxRotation: 0 };
   const datasets = lines.map(({ name, colour, times, values }) => ({
     label: name,
     borderColor: colour,
@@ -133,7 +134,7 @@ function addLines(figure, lines, yAxis, { xTitle = 'Time', xType = 'linear', ste
   addChart(figure, lines.some((line) => line.values.some((value) => value > 0)), 'line', { datasets }, {
     interaction: { mode: 'nearest', intersect: false },
     plugins: { legend: { display: lines.length > 1 } },
-    scales: { x: axis(`${xTitle} (${unit.name})`, { type: xType, ticks: { maxTicksLimit: 11 } }), y: { ...yAxis, beginAtZero: true } },
+    scales: { x: axis(`${xTitle} (${unit.name})`, { type: xType, ticks }), y: { ...yAxis, beginAtZero: true } },
   });
 }
 
@@ -156,8 +157,8 @@ function drawHeadroom(shown) {
   const bars = (label, colour, bytes) =>
     ({ label, backgroundColor: themeColour(colour), data: pausing.map((run) => bytes(run) / 1000) });
   const datasets = [
-    bars('kept free', 'quiet', (run) => run.fabric.pfc.headroom_bytes),
-    bars('most used by any port', 'alarm', (run) => run.peak_headroom_bytes),
+    bars('kept free', 'quiet', (run) => run.peak_headroom_limit_bytes),
+    bars('used', 'alarm', (run) => run.peak_headroom_bytes),
   ];
   addBars(byId('headroom'), pausing.length > 0, { labels: pausing.map((run) => run.name), datasets }, 'kB');
 }
