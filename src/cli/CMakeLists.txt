@@ -1,5 +1,7 @@
 weft_layer(cli
   SOURCES
+    bench_command.cpp
+    doctor_command.cpp
     launch_commands.cpp
     main.cpp
     predict_command.cpp
@@ -8,6 +10,8 @@ weft_layer(cli
     ui_command.cpp
   USES
     CLI11::CLI11
+    weft_bench
+    weft_doctor
     weft_launch
     weft_predictor
     weft_sim_report
@@ -19,3 +23,4 @@ target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 
 add_executable(weft $<TARGET_OBJECTS:weft_cli>)
 target_link_libraries(weft PRIVATE weft_cli)
+add_dependencies(weft weft_probe)

@@ -11,6 +11,8 @@ namespace weft::cli {
 int add_run_command(CLI::App& app, int argc, char** argv);
 void add_env_command(CLI::App& app);
 void add_key_command(CLI::App& app);
+void add_doctor_command(CLI::App& app);
+void add_bench_command(CLI::App& app);
 void add_sim_command(CLI::App& app);
 void add_predict_command(CLI::App& app);
 void add_ui_command(CLI::App& app);

@@ -19,8 +19,8 @@ using Words = std::vector<std::string>;
 std::shared_ptr<Words> add_launch_flags(CLI::App& command) {
   auto middleware = std::make_shared<Words>();
   command.add_option("--for", *middleware, "Also make this middleware choose Weft; may be repeated")
-      ->transform(CLI::IsMember(launch::middleware_names(), CLI::ignore_case))
-      ->type_name("")
+      ->transform(CLI::IsMember(launch::middleware_names(), CLI::ignore_case).description(""))
+      ->type_name(CLI::detail::join(launch::middleware_names(), "|"))
       ->allow_extra_args(false);
   add_setting_flags(command);
   return middleware;
@@ -118,7 +118,10 @@ void add_env_command(CLI::App& app) {
 
 void add_key_command(CLI::App& app) {
   CLI::App* key = app.add_subcommand("key", "Share the key that peers must hold");
-  key->require_subcommand(1);
+  key->require_subcommand(0, 1);
+  key->callback([key] {
+    if (key->get_subcommands().empty()) throw std::invalid_argument("key needs export or import");
+  });
   key->footer("To let two hosts talk: weft key export | ssh HOST weft key import");
   key->add_subcommand("export", "Print the key, making one on first use")->callback([] {
     fmt::print("{}\n", auth::load_key().text());

@@ -20,6 +20,8 @@ int dispatch(int argc, char** argv) {
   const int own_words = weft::cli::add_run_command(app, argc, argv);
   weft::cli::add_env_command(app);
   weft::cli::add_key_command(app);
+  weft::cli::add_doctor_command(app);
+  weft::cli::add_bench_command(app);
   weft::cli::add_sim_command(app);
   weft::cli::add_predict_command(app);
   weft::cli::add_ui_command(app);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <filesystem>
+#include <string>
 
 namespace weft::launch {
 
@@ -9,5 +10,8 @@ inline constexpr std::array kLibraries{"libibverbs.so.1", "librdmacm.so.1", "lib
 
 // ../lib/weft from this program, in a build as in an installation. Throws if a library is not there.
 std::filesystem::path library_folder();
+
+// The verbs program of src/probe.
+inline std::string probe_program() { return library_folder() / "weft-probe"; }
 
 }  // namespace weft::launch

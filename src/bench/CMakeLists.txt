@@ -1,0 +1,16 @@
+weft_layer(bench
+  SOURCES
+    measurements.cpp
+    report.cpp
+    rig.cpp
+    rows.cpp
+    runner.cpp
+  USES
+    weft_launch
+    weft_process
+  PRIVATELY_USES
+    fmt::fmt
+    nlohmann_json::nlohmann_json)
+weft_embed(weft_bench NAMESPACE weft::bench HEADER mpi_source.h FILES mpi_source mpi_speed.c)
+# It only waits for other programs.
+target_compile_options(weft_bench PRIVATE -O0)

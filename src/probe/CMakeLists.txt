@@ -1,0 +1,18 @@
+# An ordinary verbs program, linked with the system's libraries, that `weft doctor` and `weft bench` run.
+weft_layer(probe_parts
+  SOURCES
+    endpoint.cpp
+    floors.cpp
+    footprint.cpp
+    partner.cpp
+    traffic.cpp
+  USES
+    ibverbs
+    rdmacm
+    Threads::Threads)
+
+add_executable(weft_probe main.cpp allocations.cpp)
+target_link_libraries(weft_probe PRIVATE weft_probe_parts)
+set_target_properties(weft_probe PROPERTIES
+  OUTPUT_NAME weft-probe
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/weft)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdio>
+#include <optional>
+#include <string>
+
+// Each probe prints its figures as lines of "NAME VALUE", and throws if anything fails.
+namespace weft::probe {
+
+struct Options {
+  std::string operation;  // Or read, or send; for a socket, listen or connect.
+  std::string address;
+  int port;
+  std::size_t size;
+  std::size_t offset;  // Of the target's buffer from a page boundary.
+  long count;
+  long qps;
+  long threads;
+};
+
+// What the machine does without Weft.
+void socket_latency(const Options& options);
+void cache_line_latency(const Options& options);
+void copy_bandwidth(const Options& options);
+
+// Writes, reads, sends and adds between two processes, and compares the data.
+void check_operations();
+// Holds a port of the device until it is killed.
+void listen_forever();
+void bandwidth(const Options& options);
+
+void idle_cost();
+void registration_cost(const Options& options);
+void many_qps(const Options& options);
+void connect_cycles(const Options& options);
+
+// Calls of malloc and its kin by any thread so far; nothing where a sanitizer owns them.
+std::optional<long> allocation_count();
+
+inline void report(const char* name, double value) { std::printf("%s %.9g\n", name, value); }
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace weft::probe
