@@ -212,8 +212,12 @@ class PerftestReader {
 
 std::vector<PerftestRun> read_perftest(std::string_view text) {
   std::vector<std::string> lines = pasted_lines("--perftest", text);
-  if (const std::string whole = join(lines, " "); trim(whole).starts_with('{')) {
-    lines = pasted_lines("--perftest", perftest_json_as_text(whole));
+  const std::string whole = join(lines, " ");
+  if (const std::size_t start = whole.find('{');
+      start < whole.find("test_info") && contains(whole, "test_info")) {
+    // A pasted report may have a prompt or a code fence around it.
+    lines =
+        pasted_lines("--perftest", perftest_json_as_text(whole.substr(start, whole.rfind('}') + 1 - start)));
   }
   return PerftestReader().read(lines);
 }

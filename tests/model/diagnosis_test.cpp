@@ -101,13 +101,13 @@ TEST(Perftest, ReadsTheJsonReport) {
       R"({"test_info": {"test": "RDMA_Read_BW_Test", "Number_of_qps": 4, "Mtu": 2048, "Link_type": "IB"},
       "results": {"MsgSize": 65536, "BW_peak": 0.00, "BW_average": 92.27, "MsgRate": 0.176000}})";
   EXPECT_EQ(diagnosed(report).title, "InfiniBand, 100 Gb/s, MTU 2048, read of 64 KiB, 4 QPs");
-  EXPECT_NEAR(diagnosed(report).rows.at(0).measured, 92.27, 0.01);
+  EXPECT_NEAR(diagnosed("$ cat perftest_out.json\n" + report + "\n$").rows.at(0).measured, 92.27, 0.01);
   EXPECT_NEAR(diagnosed(replaced(report, "92.27", "11000")).rows.at(0).measured, 92.27, 0.01);
   EXPECT_EQ(diagnosed(replaced(report, R"("BW_average")", R"("t_typical")"))
                 .verdict.find("At 64 KiB the latency is 92.3 us"),
             0);
   for (const std::string& broken : {report.substr(0, 90), replaced(report, "MsgSize", "Size"),
-                                    std::string(R"({"a":)") + std::string(100000, '[')}) {
+                                    std::string(R"({"test_info":)") + std::string(100000, '[')}) {
     EXPECT_TRUE(refusal({.perftest = broken}).starts_with("--perftest: this is not the JSON report"));
   }
 }
