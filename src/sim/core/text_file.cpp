@@ -43,8 +43,8 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
   return text;
 }
 
-WordFile::WordFile(std::string path, std::string_view origin)
-    : path_(std::move(path)), text_(read_file(path_, origin)) {}
+WordFile::WordFile(std::string path, std::string_view origin, std::string separators)
+    : path_(std::move(path)), text_(read_file(path_, origin)), separators_(std::move(separators)) {}
 
 bool WordFile::next_line() {
   words_.clear();
@@ -53,7 +53,7 @@ bool WordFile::next_line() {
     const std::string_view line = std::string_view(text_).substr(offset_, end - offset_);
     offset_ = end + (text_.compare(end, 2, "\r\n") == 0 ? 2 : 1);
     ++line_;
-    words_ = split(line.substr(0, line.find('#')), " \t");
+    words_ = split(line.substr(0, line.find('#')), separators_);
   }
   return !words_.empty();
 }

@@ -17,7 +17,7 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 // Reads a file of words line by line, passing over blank lines and what follows a `#`.
 class WordFile {
  public:
-  WordFile(std::string path, std::string_view origin);
+  WordFile(std::string path, std::string_view origin, std::string separators = " \t");
 
   // False at the end of the file.
   bool next_line();
@@ -37,6 +37,7 @@ class WordFile {
  private:
   std::string path_;
   std::string text_;
+  std::string separators_;
   std::size_t offset_ = 0;
   std::size_t line_ = 0;
   std::vector<std::string> words_;

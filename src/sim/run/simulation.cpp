@@ -11,26 +11,22 @@
 namespace weft::sim {
 namespace {
 
-// The packets on the wires and in modest queues, but no more than the traffic has. How far queues
-// will grow is what the run is to find out, so this returns how many packets all the memory left would hold.
-double claim_packets(const FabricPlan& plan, const Workload& workload, MemoryBudget& budget) {
+// Claims the packets on the wires and in modest queues, but no more than the traffic has, and returns the
+// bytes. It goes by rough sizes, so that a run is refused before its routes are worked out.
+double claim_packets(const Topology& topology, const Workload& workload, std::uint32_t mtu_bytes,
+                     MemoryBudget& budget) {
   constexpr double kQueuedPerPort = 16;
-  const Topology& topology = plan.topology;
+  constexpr std::size_t kUsualHeaderBytes = 32;
   double room = 0;
-  for (PortId port = 0; port < topology.ports.size(); ++port) {
-    const Cable& cable = topology.cable(port);
-    room += kQueuedPerPort + bytes_in(cable.delay(), cable.gbps) / plan.needs.largest_wire_bytes;
+  for (const Topology::Link& link : topology.links) {
+    room += 2 * (kQueuedPerPort + bytes_in(link.cable.delay(), link.cable.gbps) / mtu_bytes);
   }
   double traffic = 0;
-  for (const Flow& flow : workload.flows) {
-    traffic += static_cast<double>(model::divide_up(flow.bytes, plan.needs.payload_bytes));
-  }
-  budget.claim(static_cast<double>(topology.ports.size() * plan.lane_numbers.size()),
-               sizeof(Lane) + sizeof(LaneHistory), "queues");
-  const double bytes_each = PacketPool::bytes_each(plan.needs.header_space_bytes);
-  const double most_packets = budget.left_bytes() / bytes_each;
-  budget.claim(std::ceil(std::min(room, traffic)), bytes_each, "packets under way");
-  return most_packets;
+  for (const Flow& flow : workload.flows)
+    traffic += static_cast<double>(model::divide_up(flow.bytes, mtu_bytes));
+  const double packets = std::ceil(std::min(room, traffic));
+  budget.claim(packets, PacketPool::bytes_each(kUsualHeaderBytes), "packets under way");
+  return packets * PacketPool::bytes_each(kUsualHeaderBytes);
 }
 
 // Runs the fabric from one thing that happens outside it to the next.
@@ -90,16 +86,20 @@ Result simulate(const Scenario& scenario, const RunOptions& options) {
   const Topology topology = build_topology(scenario, budget);
   const Workload workload = build_workload(scenario, topology, budget);
   Faults faults(scenario, topology, workload);
+  if (options.timeline) Sampler::claim_memory(budget, topology);
+  const double packet_bytes = claim_packets(topology, workload, scenario.transport.mtu_bytes, budget);
   Routes routes(topology, kind.infiniband ? Routes::Style::kSubnetManager : Routes::Style::kShortestPaths,
                 budget);
   const Path longest = routes.longest_path();
   const auto transport = kind.make({scenario, result.setup.cc, topology, routes, workload, longest, budget});
   const FabricPlan plan(scenario, topology, workload, transport->needs(), kind.infiniband);
-  if (options.timeline) Sampler::claim_memory(budget, topology);
-  const double most_packets = claim_packets(plan, workload, budget);
+  budget.claim(static_cast<double>(topology.ports.size() * plan.lane_numbers.size()),
+               sizeof(Lane) + sizeof(LaneHistory), "queues");
 
   Fabric fabric(plan, routes, *transport);
-  fabric.limit_packets(most_packets);
+  // How far the queues grow is what the run is to find out, so they may have all that is left.
+  fabric.limit_packets((packet_bytes + budget.left_bytes()) /
+                       PacketPool::bytes_each(plan.needs.header_space_bytes));
   FlowTracker tracker(workload, plan, routes, fabric, *transport);
   transport->attach(fabric.network(), tracker);
   summarise_setup(plan, routes, result.setup);

@@ -1,6 +1,7 @@
 #include "sim/workload/size_distribution.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "sim/core/errors.h"
 #include "sim/core/text_file.h"
@@ -12,9 +13,11 @@ SizeDistribution::SizeDistribution(std::uint64_t only_size_bytes)
     : points_{{static_cast<double>(only_size_bytes), 0}, {static_cast<double>(only_size_bytes), 1}} {}
 
 SizeDistribution::SizeDistribution(const std::string& path, std::string_view origin) {
-  WordFile file(path, origin);
+  WordFile file(path, origin, " \t,;");  // These often come from a spreadsheet.
   std::string last_line = file.here();
   while (file.next_line()) {
+    const bool heading = points_.empty() && std::isalpha(static_cast<unsigned char>(file.words()[0][0])) != 0;
+    if (heading) continue;
     const Point point{file.number(0, "size"), file.number(1, "cumulative share")};
     file.expect_at_most(2);
     if (point.bytes > kLargestFlowBytes) refuse(file.here(), "a flow has at most 16 TiB");
@@ -25,7 +28,7 @@ SizeDistribution::SizeDistribution(const std::string& path, std::string_view ori
     points_.push_back(point);
     last_line = file.here();
   }
-  if (points_.empty()) refuse(last_line, "the file is empty");
+  if (points_.empty()) refuse(last_line, "there is no line with a size and its cumulative share");
   const double whole = points_.back().share;
   if (whole != 1 && whole != 100) refuse(last_line, "the last share is {}, and must be 1 or 100", whole);
   for (Point& point : points_) point.share /= whole;
