@@ -12,6 +12,7 @@ class FabricMap {
     this.select = figure.querySelector('select');
     this.slider = figure.querySelector('input');
     this.select.value = run.ports_blocked > 0 ? 'blocked' : 'busy';
+    if (run.fabric.infiniband) this.select.options[0].text = 'Where credits run out';
     this.slider.max = this.map.frames.length;
     this.places = FabricMap.layOut(this.map);
     this.readControls();
