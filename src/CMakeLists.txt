@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(auth)
 add_subdirectory(transport)
+add_subdirectory(spray)
 add_subdirectory(device)
 add_subdirectory(cm)
 add_subdirectory(sysfs)

@@ -1,6 +1,7 @@
 add_subdirectory(support)
 add_subdirectory(base)
 add_subdirectory(auth)
+add_subdirectory(spray)
 add_subdirectory(process)
 add_subdirectory(model)
 add_subdirectory(web)

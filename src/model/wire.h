@@ -21,10 +21,11 @@ constexpr bool is_round_trip(Op op) { return op == Op::kRead || op == Op::kAtomi
 inline constexpr std::uint32_t kPreambleAndGapBytes = 20;
 inline constexpr std::uint32_t kSmallestEthernetWireBytes = 84;  // A pause frame has this size too.
 
-// Spray over UDP. These three describe the format in spray/, and must follow it.
+// Spray over UDP. These describe the format in spray/, and must follow it.
 inline constexpr std::uint32_t kSprayHeaderBytes = 16;         // On every packet.
 inline constexpr std::uint32_t kSprayTagBytes = 16;            // On every packet.
 inline constexpr std::uint32_t kSprayMessageHeaderBytes = 16;  // On the first packet of a message.
+inline constexpr std::uint32_t kSprayAckBytes = 24;
 
 struct Framing {
   Fabric fabric = Fabric::kRoceV2;

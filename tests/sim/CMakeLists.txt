@@ -10,6 +10,7 @@ weft_test(sim
     report_test.cpp
     routing_test.cpp
     runs.cpp
+    spray_test.cpp
     topology_test.cpp
     transport_interface_test.cpp
     workload_test.cpp

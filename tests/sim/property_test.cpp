@@ -53,7 +53,9 @@ Draw troubled_scenario(std::uint64_t seed) {
       .one_of({"transport.name=roce", "transport.cc=none", "transport.cc=dcqcn-paper pfc.enabled=off",
                "transport.name=irn", "transport.name=irn pfc.enabled=on", "transport.name=dctcp",
                "transport.name=infiniband", "transport.recovery=timeout switch.routing=adaptive",
-               "transport.name=irn switch.routing=adaptive"})
+               "transport.name=irn switch.routing=adaptive", "transport.name=spray",
+               "transport.name=spray transport.cc=nscc", "transport.name=spray pfc.enabled=on",
+               "transport.name=spray switch.trimming=off switch.routing=adaptive"})
       .one_of({"", "switch.queue=30kB", "switch.queue=30kB switch.trimming=on switch.direct_signal=on",
                "pfc.headroom=10kB"})
       .one_of({"", "topology.loss=0.5%", "topology.bit_error_rate=1e-7"})

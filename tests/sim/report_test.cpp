@@ -33,20 +33,20 @@ TEST(Report, DrawsTheRunsSideBySideInChromium) {
   EXPECT_EQ(
       browser.evaluate(
           "Chart.getChart(document.querySelector('#queue canvas')).data.datasets.map((line) => line.label)"),
-      R"(["PFC alone","PFC and DCQCN"])");
+      R"(["PFC alone","PFC and DCQCN","Spray"])");
   EXPECT_EQ(
       browser.evaluate(
           "Math.round(Chart.getChart(document.querySelector('.rates canvas')).data.datasets[0].data[5].y)"),
       "98");
-  EXPECT_EQ(browser.evaluate(kRedPixels), "[true,false]");
+  EXPECT_EQ(browser.evaluate(kRedPixels), "[true,false,false]");
 
   // The first frame is before the incast begins.
   browser.evaluate("document.querySelector('.map input').focus()");
   browser.press("ArrowRight");
-  EXPECT_EQ(browser.evaluate(kRedPixels), "[false,false]");
+  EXPECT_EQ(browser.evaluate(kRedPixels), "[false,false,false]");
   browser.evaluate("document.querySelector('#runs-table input').click()");
   EXPECT_EQ(browser.evaluate("[...document.querySelectorAll('h2')].map((name) => name.textContent)"),
-            R"(["PFC and DCQCN"])");
+            R"(["PFC and DCQCN","Spray"])");
 
   browser.resize(380, 700);
   browser.prefer_dark(true);

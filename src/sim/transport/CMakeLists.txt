@@ -6,4 +6,5 @@ sim_layer(transport -O2
     sequence.cpp
     single_path.cpp
     single_path_sender.cpp
-  USES weft_sim_routing weft_sim_workload)
+    spray_transport.cpp
+  USES weft_sim_routing weft_sim_workload weft_spray)

@@ -1,5 +1,6 @@
 #include "sim/scenario/value.h"
 #include "sim/transport/baselines.h"
+#include "sim/transport/spray_transport.h"
 #include "sim/transport/transport.h"
 
 namespace weft::sim {
@@ -10,6 +11,7 @@ const std::vector<TransportKind>& transport_kinds() {
       {"irn", {"dcqcn", "none", "dcqcn-paper", "dctcp"}, false, make_irn},
       {"dctcp", {"dctcp", "none"}, false, make_dctcp},
       {"infiniband", {"none"}, true, make_infiniband},
+      {"spray", {"spray", "nscc", "credits", "none"}, false, make_spray},
   };
   return kinds;
 }

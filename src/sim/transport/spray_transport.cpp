@@ -1,0 +1,287 @@
+#include "sim/transport/spray_transport.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+
+#include "sim/core/random.h"
+#include "sim/transport/packet_sizes.h"
+#include "spray/receiver.h"
+#include "spray/sender.h"
+
+namespace weft::sim {
+namespace {
+
+class SprayTransport final : public Transport {
+ public:
+  explicit SprayTransport(const TransportSetup& setup);
+
+  [[nodiscard]] FabricNeeds needs() const override;
+  void attach(Network& network, FlowObserver& observer) override {
+    network_ = &network;
+    observer_ = &observer;
+  }
+  void start(Time now, FlowId flow) override;
+  bool poll(Time now, std::uint32_t tag, std::uint32_t rail, Envelope& envelope, HeaderSpace header) override;
+  void receive(Time now, const Arrival& arrival) override;
+  void on_timer(Time now, std::uint32_t token) override;
+  [[nodiscard]] TransportCounters counters() const override {
+    return {counters_.resent_packets, counters_.probes, counters_.marked_packets + signals_};
+  }
+
+ private:
+  using Header = std::variant<spray::Segment, spray::Ack>;
+
+  // A flow's payload ends at `end` in its connection's stream.
+  struct Message {
+    std::uint64_t end = 0;
+    FlowId next = kNone;
+  };
+
+  // Both ends, which learn of each other only by packets.
+  struct Connection {
+    spray::Sender sender;
+    spray::Receiver receiver;
+    ChannelId channel = kNone;
+    std::uint16_t first_entropy = 0;
+    bool broken = false;
+    Time timer_at = kNever;
+    FlowId unacknowledged = kNone;  // Three places in one list of messages.
+    FlowId arriving = kNone;
+    FlowId newest = kNone;
+  };
+
+  static spray::Time core_time(Time time) { return time / kNanosecond; }
+  [[nodiscard]] const spray::Profile& profile_for(std::uint32_t rails);
+  [[nodiscard]] std::unique_ptr<spray::CongestionControl> make_control(const spray::Profile& profile) const;
+  std::unique_ptr<Connection> open(const Flow& flow);
+  void on_segment(Time now, Connection& connection, const Arrival& arrival, const spray::Segment& segment);
+  void send_ack(Time now, Connection& connection, const Arrival& arrival);
+  void report_arrived(Connection& connection, std::uint64_t from);
+  void follow_up(Time now, std::uint32_t index);
+  void keep_timer(std::uint32_t index);
+
+  const TransportSetup setup_;
+  const TransportSettings& settings_;
+  const std::vector<Flow>& flows_;
+  PacketSizes sizes_;
+  std::uint32_t overhead_bytes_;
+  std::uint32_t message_header_bytes_;
+  std::vector<spray::Profile> profiles_;    // By the number of rails, less one.
+  std::vector<spray::CreditPool> credits_;  // By host.
+  spray::SenderCounters counters_;
+  std::uint64_t signals_ = 0;
+  Random random_;
+  Network* network_ = nullptr;
+  FlowObserver* observer_ = nullptr;
+  std::vector<std::unique_ptr<Connection>> connections_;
+  std::vector<Message> messages_;  // By flow.
+};
+
+SprayTransport::SprayTransport(const TransportSetup& setup)
+    : setup_(setup),
+      settings_(setup.scenario.transport),
+      flows_(setup.workload.flows),
+      sizes_(settings_, model::Fabric::kSpray, false, false),
+      overhead_bytes_(sizes_.full() - settings_.mtu_bytes),
+      message_header_bytes_(settings_.header_bytes ? 0 : model::kSprayMessageHeaderBytes),
+      random_(setup.scenario.seed, Random::Stream::kTransport) {
+  constexpr std::uint32_t kMostRails = 32;
+  const Scenario& scenario = setup.scenario;
+  const double payload_share = static_cast<double>(settings_.mtu_bytes) / sizes_.full();
+  for (std::uint32_t rails = 1; rails <= kMostRails; ++rails) {
+    profiles_.push_back(
+        {.packet_bytes = settings_.mtu_bytes,
+         .bytes_per_ns = rails * setup.topology.host_gbps() / 8 * payload_share,
+         .round_trip =
+             std::max<spray::Time>(core_time(setup.longest_path.round_trip(sizes_.full(), sizes_.ack())), 1),
+         .ack_every_bytes = settings_.ack_every.value_or(4) * settings_.mtu_bytes,
+         .stream_window_bytes = settings_.window_bytes.value_or(kLargestFlowBytes),
+         .trimming = scenario.switches.trimming.value_or(!scenario.pfc.enabled.value_or(false))});
+  }
+  if (setup.cc == "spray" || setup.cc == "credits") {
+    const double bdp_bytes = profile_for(setup.longest_path.rails).bdp_bytes();
+    credits_.assign(
+        setup.topology.hosts,
+        spray::CreditPool(static_cast<std::uint64_t>(std::max(2 * bdp_bytes, 2.0 * settings_.mtu_bytes))));
+  }
+  setup.budget.claim(setup.workload.connections, sizeof(Connection) + 512, "connections");
+  connections_.resize(setup.workload.connections);
+  messages_.resize(flows_.size());
+}
+
+const spray::Profile& SprayTransport::profile_for(std::uint32_t rails) {
+  return profiles_[std::clamp<std::size_t>(rails, 1, profiles_.size()) - 1];
+}
+
+// The switches that Ultra Ethernet recommends.
+FabricNeeds SprayTransport::needs() const {
+  const spray::Profile& profile = profiles_.front();
+  const double packets = std::max(std::ceil(profile.bdp_bytes() / settings_.mtu_bytes), 8.0);
+  const auto bytes = [&](double share) {
+    return static_cast<std::uint64_t>(std::ceil(share * packets)) * sizes_.full();
+  };
+  return {.header_space_bytes = sizeof(Header),
+          .payload_bytes = settings_.mtu_bytes,
+          .overhead_bytes = overhead_bytes_,
+          .largest_wire_bytes = sizes_.full(),
+          .ack_wire_bytes = sizes_.ack(),
+          .trimmed_wire_bytes = settings_.header_bytes.value_or(model::kSmallestEthernetWireBytes),
+          .trimming = profile.trimming,
+          .ecn = EcnProfile{bytes(0.2), bytes(0.8), 1},
+          .queue_bytes = bytes(profile.trimming ? 1 : 5)};
+}
+
+std::unique_ptr<spray::CongestionControl> SprayTransport::make_control(const spray::Profile& profile) const {
+  if (setup_.cc == "spray") return spray::make_delay_window(profile);
+  if (setup_.cc == "nscc") return spray::make_nscc(profile);
+  return spray::make_fixed_window(1.5 * profile.bdp_bytes());
+}
+
+std::unique_ptr<SprayTransport::Connection> SprayTransport::open(const Flow& flow) {
+  const bool reps = setup_.cc == "nscc";
+  const auto ports = static_cast<std::uint16_t>(setup_.topology.end_port(flow.source) -
+                                                setup_.topology.first_port(flow.source));
+  const spray::PathSpace space{
+      ports, static_cast<std::uint16_t>(std::min(spray::kMostPaths / ports, reps ? 64 : spray::kMostPaths)),
+      reps ? spray::PathSpace::Policy::kReps : spray::PathSpace::Policy::kRecycleAll};
+  // A scale-up link is worth several of the fabric's, and takes none of their credit.
+  const Path path = setup_.routes.path(flow.source, flow.destination);
+  const double speed = path.source_gbps / setup_.topology.host_gbps();
+  const spray::Profile& profile = profile_for(static_cast<std::uint32_t>(std::lround(path.rails * speed)));
+  return std::unique_ptr<Connection>(new Connection{
+      .sender = {profile, make_control(profile), space, random_.next(), counters_},
+      .receiver = {profile, credits_.empty() || speed > 1 ? nullptr : &credits_[flow.destination]},
+      .channel = network_->open({flow.source, flow.destination, flow.priority, flow.connection}),
+      .first_entropy = static_cast<std::uint16_t>(random_.next())});
+}
+
+void SprayTransport::start(Time now, FlowId flow) {
+  std::unique_ptr<Connection>& slot = connections_[flows_[flow].connection];
+  if (!slot) slot = open(flows_[flow]);
+  Connection& connection = *slot;
+  if (connection.broken) return observer_->failed(flow);
+  connection.sender.extend(message_header_bytes_ + flows_[flow].bytes);
+  messages_[flow].end = connection.sender.end();
+  if (connection.newest != kNone) messages_[connection.newest].next = flow;
+  connection.newest = flow;
+  if (connection.unacknowledged == kNone) connection.unacknowledged = flow;
+  if (connection.arriving == kNone) connection.arriving = flow;
+  follow_up(now, flows_[flow].connection);
+}
+
+bool SprayTransport::poll(Time now, std::uint32_t tag, std::uint32_t rail, Envelope& envelope,
+                          HeaderSpace header) {
+  Connection& connection = *connections_[tag];
+  spray::Sender& sender = connection.sender;
+  const spray::Time time = core_time(now);
+  if (connection.broken || !sender.ready(time)) return false;
+  // With nothing in flight no acknowledgement would wake the channel again, so then any rail must do.
+  if (!sender.paths().is_usable(time, rail) && sender.in_flight_bytes() > 0 &&
+      sender.unanswered_probes() == 0)
+    return false;
+  const spray::Segment segment = sender.send(time, sender.paths().choose(time, rail), settings_.mtu_bytes);
+  envelope = {tag, segment.size + overhead_bytes_,
+              static_cast<std::uint16_t>(connection.first_entropy + segment.path), true};
+  header.put(Header(segment));
+  keep_timer(tag);
+  return true;
+}
+
+void SprayTransport::receive(Time now, const Arrival& arrival) {
+  Connection& connection = *connections_[arrival.envelope.owner];
+  if (connection.broken) return;
+  const auto& header = arrival.header.as<Header>();
+  if (const auto* ack = std::get_if<spray::Ack>(&header)) {
+    connection.sender.on_ack(core_time(now), *ack);
+  } else if (arrival.direct_signal) {
+    ++signals_;
+    connection.sender.on_signal(core_time(now), std::get<spray::Segment>(header).number, arrival.trimmed,
+                                core_time(arrival.queue_delay));
+  } else {
+    return on_segment(now, connection, arrival, std::get<spray::Segment>(header));
+  }
+  FlowId& oldest = connection.unacknowledged;
+  while (oldest != kNone && messages_[oldest].end <= connection.sender.complete()) {
+    observer_->acknowledged(std::exchange(oldest, messages_[oldest].next));
+  }
+  // On a host a timer does this, which here would cost an event for every connection.
+  if (oldest == kNone) {
+    connection.sender.rest();
+    connection.receiver.rest();
+  }
+  follow_up(now, arrival.envelope.owner);
+}
+
+void SprayTransport::on_segment(Time now, Connection& connection, const Arrival& arrival,
+                                const spray::Segment& segment) {
+  spray::Receiver& receiver = connection.receiver;
+  if (receiver.seen().contains(segment.number)) return;
+  if (receiver.must_ack_before(segment.number)) send_ack(now, connection, arrival);
+  if (arrival.trimmed) {
+    receiver.on_trimmed(core_time(now), segment);
+  } else {
+    const std::uint64_t before = receiver.complete();
+    receiver.on_segment(core_time(now), segment, arrival.marked);
+    report_arrived(connection, before);
+  }
+  if (receiver.urgency() >= spray::Receiver::Urgency::kSoon) send_ack(now, connection, arrival);
+}
+
+void SprayTransport::send_ack(Time now, Connection& connection, const Arrival& arrival) {
+  network_
+      ->send(arrival.way_back, kControlPriority,
+             {arrival.envelope.owner, sizes_.ack(), arrival.envelope.entropy})
+      .put(Header(connection.receiver.take_ack(core_time(now))));
+}
+
+// Bytes count once all before them have come, as a program sees them.
+void SprayTransport::report_arrived(Connection& connection, std::uint64_t from) {
+  const std::uint64_t to = connection.receiver.complete();
+  while (from < to) {
+    const FlowId flow = connection.arriving;
+    const std::uint64_t end = messages_[flow].end;
+    const std::uint64_t begin = std::max(from, end - flows_[flow].bytes);
+    from = std::min(to, end);
+    if (from == end) connection.arriving = messages_[flow].next;
+    if (begin < from) observer_->delivered(flow, from - begin);
+  }
+}
+
+void SprayTransport::follow_up(Time now, std::uint32_t index) {
+  Connection& connection = *connections_[index];
+  if (connection.sender.ready(core_time(now))) network_->wake(connection.channel);
+  keep_timer(index);
+}
+
+void SprayTransport::keep_timer(std::uint32_t index) {
+  Connection& connection = *connections_[index];
+  const spray::Time deadline = connection.sender.deadline();
+  if (deadline == spray::kNever || deadline * kNanosecond >= connection.timer_at) return;
+  connection.timer_at = deadline * kNanosecond;
+  network_->set_timer(connection.timer_at, index);
+}
+
+void SprayTransport::on_timer(Time now, std::uint32_t token) {
+  constexpr std::uint32_t kUsualRetries = 15;
+  Connection& connection = *connections_[token];
+  if (now < connection.timer_at || connection.broken) return;  // An earlier timer took this one's place.
+  connection.timer_at = kNever;
+  connection.sender.on_timer(core_time(now));
+  if (connection.sender.unanswered_probes() <= settings_.retries.value_or(kUsualRetries)) {
+    return follow_up(now, token);
+  }
+  connection.broken = true;
+  connection.receiver.rest();
+  for (FlowId& flow = connection.unacknowledged; flow != kNone;) {
+    observer_->failed(std::exchange(flow, messages_[flow].next));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> make_spray(const TransportSetup& setup) {
+  return std::make_unique<SprayTransport>(setup);
+}
+
+}  // namespace weft::sim

@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <utility>
+
+#include "spray/congestion_control.h"
+
+namespace weft::spray {
+namespace {
+
+// Steers the queueing delay toward a target. Every acknowledged byte moves the window in proportion to
+// the error, and every lost byte comes off it, so that one round trip of overload leaves just the window
+// that got through.
+class DelayWindow final : public CongestionControl {
+ public:
+  explicit DelayWindow(const Profile& profile)
+      : profile_(profile), base_(knows_rate() ? static_cast<double>(profile.round_trip) : kUnknown) {
+    window_ = knows_rate() ? std::max(1.5 * profile.bdp_bytes(), 2 * packet()) : kFirstPackets * packet();
+    step_ = allowance_ = window_;
+  }
+
+  void on_delivery(Time now, const Delivery& delivery) override {
+    if (delivery.round_trip) measure(now, static_cast<double>(*delivery.round_trip), delivery.full_packet);
+    if (base_ == kUnknown) return;
+    const double bytes = delivery.bytes;
+    const double weight = std::min(bytes / std::max(window_, 8 * packet()), 1.0);
+    marked_share_ += weight * (delivery.marked_bytes / bytes - marked_share_);
+
+    // A few marks mean a few bad paths, which the sender leaves. Marks on most packets mean too much load.
+    const double error = std::min((target() - delay_) / (base_ + delay_), 2 * (kMostMarked - marked_share_));
+    const double change = kGain * error * bytes;
+    window_ += std::min(change, 0.0);
+    // A window that is not used says nothing about the network, and must not grow.
+    if (static_cast<double>(delivery.in_flight_bytes) + bytes >= window_ / 2) {
+      const double growth = std::clamp(change, 0.0, allowance_);
+      allowance_ -= growth;
+      // One more packet each round, whatever the window's size, is what evens out the senders' shares.
+      window_ += growth + packet() * std::min(bytes / window_, 1.0);
+    }
+    clamp();
+  }
+
+  void on_loss(Time /*now*/, std::uint32_t bytes, bool /*trimmed*/, std::uint64_t /*in_flight*/) override {
+    window_ -= std::min<double>(bytes, window_ / 2);
+    lost_in_round_ = true;
+    step_ = 2 * packet();
+    allowance_ = std::min(allowance_, step_);
+    clamp();
+  }
+
+  void on_signal(Time /*now*/, std::uint32_t bytes, Time queue_delay) override {
+    const auto delay = static_cast<double>(queue_delay);
+    if (delay <= std::max(target(), delay_)) return;
+    // Only the part that acknowledgements have not shown yet.
+    window_ -= kGain * bytes * (delay - std::max(target(), delay_)) / (base_ + delay);
+    clamp();
+  }
+
+ private:
+  static constexpr double kUnknown = 1e18;
+  static constexpr double kGain = 0.5;
+  static constexpr double kMostMarked = 0.9;
+  static constexpr double kFirstPackets = 32;
+
+  [[nodiscard]] bool knows_rate() const { return profile_.bytes_per_ns > 0; }
+  [[nodiscard]] double packet() const { return profile_.packet_bytes; }
+  [[nodiscard]] double smallest() const { return profile_.noise > 0 ? 4 * packet() : packet(); }
+  [[nodiscard]] double target() const {
+    const double usual = knows_rate() ? static_cast<double>(profile_.round_trip) : base_;
+    return std::max(usual, static_cast<double>(profile_.noise));
+  }
+
+  void clamp() {
+    const double largest = knows_rate() ? std::max(2 * profile_.bdp_bytes(), 2 * packet())
+                                        : static_cast<double>(profile_.stream_window_bytes);
+    window_ = std::max(std::min(window_, largest), smallest());
+  }
+
+  void measure(Time now, double round_trip, bool full_packet) {
+    const bool noisy = profile_.noise > 0;
+    if (full_packet || noisy) base_ = std::min(base_, round_trip);
+    const double delay = std::max(round_trip - base_, 0.0);
+    least_in_round_ = std::min(least_in_round_, delay);
+    // Noise only ever adds, so on a host a queue is believed once it has delayed a whole round of packets.
+    delay_ = noisy ? std::min(delay_, delay) : delay_ + (delay - delay_) / 4;
+    if (now < round_end_) return;
+
+    if (noisy) delay_ = least_in_round_;
+    // A delay that the smallest window does not cure is a longer route.
+    if (noisy && window_ <= smallest() && delay_ > target()) base_ += std::exchange(delay_, 0);
+    least_in_round_ = delay;
+    round_end_ = now + static_cast<Time>(round_trip);
+    // A queue too shallow to show as delay overflows instead, so growth starts slowly after a loss.
+    if (!std::exchange(lost_in_round_, false)) step_ = std::min(2 * step_, std::max(window_, 2 * packet()));
+    allowance_ = step_;
+  }
+
+  const Profile& profile_;
+  double base_;
+  double delay_ = 0;
+  double least_in_round_ = kUnknown;
+  double marked_share_ = 0;
+  double step_;       // The most that the window may grow in a round.
+  double allowance_;  // What is left of that.
+  Time round_end_ = 0;
+  bool lost_in_round_ = false;
+};
+
+class FixedWindow final : public CongestionControl {
+ public:
+  explicit FixedWindow(double bytes) { window_ = bytes; }
+
+  void on_delivery(Time /*now*/, const Delivery& /*delivery*/) override {}
+  void on_loss(Time /*now*/, std::uint32_t /*bytes*/, bool /*trimmed*/, std::uint64_t /*flying*/) override {}
+  void on_signal(Time /*now*/, std::uint32_t /*bytes*/, Time /*queue_delay*/) override {}
+};
+
+}  // namespace
+
+std::unique_ptr<CongestionControl> make_delay_window(const Profile& profile) {
+  return std::make_unique<DelayWindow>(profile);
+}
+
+std::unique_ptr<CongestionControl> make_fixed_window(double bytes) {
+  return std::make_unique<FixedWindow>(bytes);
+}
+
+}  // namespace weft::spray

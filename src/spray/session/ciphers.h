@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "auth/signer.h"
+#include "spray/session/wire.h"
+
+struct evp_cipher_st;
+struct evp_cipher_ctx_st;
+
+namespace weft::spray {
+
+// In rising strength. Two ends that differ use the stronger.
+enum class Protection : std::uint8_t { kTrusted, kAuthenticated, kEncrypted };
+
+// One direction of one session. Every handshake gives a new name.
+struct Direction {
+  std::array<std::uint64_t, 2> session{};
+  std::uint64_t from_caller = 0;
+
+  auto operator<=>(const Direction&) const = default;
+};
+
+// AES-128-GCM for all of a process's sessions, with the packet's number as the nonce. A packet's key follows
+// from the shared key, its direction and its number, so a session stores none, and this is only a cache.
+class Ciphers {
+ public:
+  // Four million of the largest packets are well within what one AES-GCM key may protect.
+  static constexpr unsigned kUsualKeyLifeBits = 22;
+
+  explicit Ciphers(const auth::Key& key, unsigned key_life_bits = kUsualKeyLifeBits);
+
+  [[nodiscard]] const auth::Signer& signer() const { return signer_; }
+  // Sessions go on under the new key with peers that have it too, and hear no more from the others.
+  void replace_key(const auth::Key& key);
+  void forget(const Direction& direction);
+
+  // Both write the tag. The first leaves the bytes as they are; the second writes the body before it.
+  void sign(const Direction& direction, std::uint64_t number, std::span<const Bytes> parts, std::byte* tag);
+  void encrypt(const Direction& direction, std::uint64_t number, Bytes header, std::span<const Bytes> body,
+               std::byte* out);
+  // Checks a whole datagram, and decrypts its body in place if it is encrypted.
+  [[nodiscard]] bool open(const Direction& direction, std::uint64_t number, Protection protection,
+                          std::span<std::byte> datagram);
+
+ private:
+  struct Free {
+    void operator()(evp_cipher_st* cipher) const;
+    void operator()(evp_cipher_ctx_st* context) const;
+  };
+  struct KeyName {
+    Direction direction;
+    std::uint64_t generation = 0;
+
+    auto operator<=>(const KeyName&) const = default;
+  };
+
+  evp_cipher_ctx_st* begin(const Direction& direction, std::uint64_t number, bool sending);
+
+  auth::Signer signer_;
+  unsigned key_life_bits_;
+  std::unique_ptr<evp_cipher_st, Free> cipher_;
+  std::map<KeyName, std::unique_ptr<evp_cipher_ctx_st, Free>> contexts_;
+};
+
+}  // namespace weft::spray

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "spray/receiver.h"
+#include "spray/sender.h"
+#include "spray/session/burst.h"
+#include "spray/session/greeting.h"
+#include "spray/session/inbox.h"
+#include "spray/session/outbox.h"
+
+namespace weft::spray {
+
+// What the sessions of one process share. It outlives them.
+struct Commons {
+  Ciphers ciphers;
+  CreditPool credits;
+  std::unique_ptr<CongestionControl> (*make_control)(const Profile&) = make_delay_window;
+  SenderCounters counters;
+};
+
+// For hosts, whose links' rates are unknown and whose schedulers add delays of their own.
+Profile host_profile();
+
+// One end of a connection between two processes: messages in, datagrams out, and the reverse. After any
+// call that is not const, call transmit() until it returns false, and ask deadline() again.
+class Session {
+ public:
+  enum class Outcome : std::uint8_t {
+    kDropped,  // Forged, replayed, damaged or trimmed.
+    kAccepted,
+    kClosed,  // By the peer.
+    kBroken,  // It has the key, and does not keep to the protocol.
+  };
+
+  static constexpr Time kRestAfter = kSecond;
+  static constexpr std::size_t kSmallestDatagram = 128;
+
+  Session(Commons& commons, const Terms& terms, const Profile& profile, std::uint16_t ports_per_rail,
+          std::size_t datagram_bytes);
+  ~Session();
+
+  // The payload that a new message should not exceed. Less than a few packets' worth counts as none.
+  [[nodiscard]] std::size_t room() const;
+  // The message counts once its payload is filled in and commit() is called.
+  Outbox::Parts draft(const MessageHeader& header) { return outbox_.draft(header); }
+  void commit(const MessageHeader& header);
+  [[nodiscard]] Inbox& inbox() { return inbox_; }
+
+  // Decrypts in place. The keeper is as for Inbox::add().
+  Outcome on_datagram(Time now, std::span<std::byte> datagram, bool marked, const Keeper& keeper);
+  [[nodiscard]] bool transmit(Time now, Burst& burst);
+  [[nodiscard]] Time deadline() const { return std::min({sender_.deadline(), ack_at_, rest_at_}); }
+  void on_timer(Time now);
+
+  void ping() { flags_due_ |= PacketHeader::kPing; }
+  // Tells the peer once, without waiting for what is unacknowledged.
+  void close() { flags_due_ |= PacketHeader::kClose; }
+  void on_rail_down(Time now, unsigned rail) { sender_.on_rail_down(now, rail); }
+  void set_datagram_bytes(std::size_t bytes);
+
+  [[nodiscard]] std::size_t datagram_bytes() const { return profile_.packet_bytes + overhead_bytes(); }
+  [[nodiscard]] Protection protection() const { return protection_; }
+  [[nodiscard]] const Sender& sender() const { return sender_; }
+
+ private:
+  [[nodiscard]] std::size_t tag_bytes() const { return protection_ == Protection::kTrusted ? 0 : kTagBytes; }
+  [[nodiscard]] std::size_t overhead_bytes() const { return sizeof(PacketHeader) + tag_bytes(); }
+  [[nodiscard]] Direction incoming() const { return {outgoing_.session, outgoing_.from_caller ^ 1}; }
+  [[nodiscard]] std::size_t burst_limit(const Burst& burst) const;
+  void make_way_for(Time now, std::uint64_t number);
+  Outcome on_segment(Time now, const PacketHeader& header, std::uint64_t number, Bytes bytes, bool marked,
+                     const Keeper& keeper);
+  std::optional<Ack> take_ack(Time now);
+  void write_packet(Burst& burst, const Segment& segment, Bytes ack);
+
+  Commons& commons_;
+  Profile profile_;
+  Sender sender_;
+  Receiver receiver_;
+  Outbox outbox_;
+  Inbox inbox_;
+  std::vector<Ack> full_acks_;  // Closed because the next packet did not fit in them.
+  Time ack_at_ = kNever;
+  Time rest_at_ = kNever;
+  Direction outgoing_;
+  std::uint32_t peer_connection_;
+  Protection protection_;
+  std::uint8_t flags_due_ = 0;
+  std::optional<Path> ping_came_by_;
+};
+
+}  // namespace weft::spray
