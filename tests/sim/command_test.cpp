@@ -46,6 +46,11 @@ TEST(Command, TheSummaryNamesADeadlocksCycle) {
               HasSubstr("Deadlock    s0 > s1 > s2 > s3 > s4 > s0, priority 3"));
 }
 
+TEST(Command, TheTableSaysWhichRunsDidNotFinish) {
+  EXPECT_THAT(output_of(sim_command(kSmallRun + "--stop-at 20us,1s")),
+              testing::EndsWith("20us: stopped at 20 us\n"));
+}
+
 TEST(Command, FlagsMakeAnAiFabric) {
   const std::string summary =
       output_of(sim_command("--gpus 32 --gpus-per-host 4 --planes 2 --radix 16 --rate 400G --scale-up-rate "

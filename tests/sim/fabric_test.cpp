@@ -89,6 +89,19 @@ TEST(Switch, QueuesThatOutgrowTheMemoryEndTheRun) {
   EXPECT_THROW(run_with(flood, {.memory_bytes = 1 << 20}), TooLarge);
 }
 
+TEST(Switch, AdaptiveRoutingCostsResendsOnlyWhereGoBackNIsAskedFor) {
+  for (const std::string transport : {"roce", "infiniband"}) {
+    const std::string settings =
+        "topology.kind=fat-tree:16 traffic.pattern=permutation:1MB switch.routing=adaptive transport.name=" +
+        transport;
+    const Result usual = run_with(settings);
+    EXPECT_EQ(usual.transport.resent_packets, 0) << transport;
+    const Result in_order = run_with(settings + " transport.recovery=go-back-n");
+    EXPECT_GT(in_order.transport.resent_packets, 1000) << transport;
+    EXPECT_GT(in_order.all.fct_us.max, 2 * usual.all.fct_us.max) << transport;
+  }
+}
+
 TEST(Dctcp, HoldsTheQueueNearItsThreshold) {
   const Result result =
       run_with("topology.kind=star:5 traffic.pattern=incast:4:20MB transport.name=dctcp", {.timeline = true});

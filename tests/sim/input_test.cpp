@@ -129,7 +129,7 @@ TEST_F(Input, MistakesInTrafficFilesNameTheLine) {
   EXPECT_THAT(refusal_of(load + folder_.write("d", "0 0\n10 60\n\n")),
               HasSubstr("d:2: the last share is 60"));
   EXPECT_THAT(refusal_of(load + folder_.write("d", "0;0\n10;0,5\n")),
-              HasSubstr("d:2: \"5\" is one word too many"));
+              HasSubstr("d:2: expected a size and its cumulative share alone, with no comma"));
 }
 
 TEST_F(Input, MistakesInScenariosNameTheLine) {

@@ -29,7 +29,8 @@ TEST(Workload, APermutationUsesEachHostOnceEachWay) {
 TEST(Workload, ADistributionIsOfferedAtItsLoad) {
   const test::ScratchDir folder;
   for (const char* text : {"0 0\n1000 50\n100000 100\n", "0 0\n1000 0.5\n1000 0.5\n100000 1.0",
-                           "Web search\r\nbytes,percent\r\n0,0\r\n1000, 50\r\n,\r\n100000;100\r\n"}) {
+                           "Web search\r\nbytes,percent\r\n0,0\r\n1000, 50\r\n,\r\n100000;100\r\n",
+                           "\"bytes\",\"share\"\n\"0\",\"0%\"\n\"1000\",\"50%\"\n\"100000\",\"100%\"\n"}) {
     const Workload workload =
         workload_of("topology.kind=star:64 traffic.duration=5ms traffic.pattern=load:60%:" +
                     folder.write("sizes.txt", text));

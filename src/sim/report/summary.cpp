@@ -86,6 +86,11 @@ std::string deadlock_text(const Result::NamedDeadlock& deadlock, bool credits) {
                      credits ? "lane" : "priority", deadlock.lane, time_text(deadlock.since));
 }
 
+std::string outcome_text(const Result& result) {
+  return fmt::format("{} at {}", kOutcomeWords[static_cast<std::size_t>(result.outcome)],
+                     time_text(result.end));
+}
+
 // The first column is flush left and the others flush right.
 std::string align(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths(rows.front().size());
@@ -142,10 +147,7 @@ std::string to_summary(const Result& result) {
   line("Queues", "the longest held " + size_text(result.peak_queue_bytes));
   if (setup.pfc || setup.credits) line(setup.credits ? "Credits" : "Pauses", blocking_text(result));
   if (result.deadlock) line("Deadlock", deadlock_text(*result.deadlock, setup.credits));
-  if (result.outcome != Result::Outcome::kFinished) {
-    line("Outcome", fmt::format("{} at {}", kOutcomeWords[static_cast<std::size_t>(result.outcome)],
-                                time_text(result.end)));
-  }
+  if (result.outcome != Result::Outcome::kFinished) line("Outcome", outcome_text(result));
   return text;
 }
 
@@ -167,6 +169,9 @@ std::string to_table(std::span<const Result> results) {
     if (result.deadlock) {
       notes += fmt::format("{}: deadlock {}\n", result.label,
                            deadlock_text(*result.deadlock, result.setup.credits));
+    }
+    if (result.outcome != Result::Outcome::kFinished) {
+      notes += fmt::format("{}: {}\n", result.label, outcome_text(result));
     }
   }
   const std::string& title = results.front().title;

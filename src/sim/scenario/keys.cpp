@@ -97,7 +97,7 @@ constexpr Key kKeys[] = {
     {"transport.op", "write or send, which differ in their headers (write)", [](P p, V v) { p.scenario.transport.op = v.position({"write", "send"}) == 0 ? model::Op::kWrite : model::Op::kSend; }},
     {"transport.vlan", "Packets carry a VLAN tag (off)", [](P p, V v) { p.scenario.transport.vlan = v.flag(); }},
     {"transport.ipv6", "Packets carry IPv6 headers (off)", [](P p, V v) { p.scenario.transport.ipv6 = v.flag(); }},
-    {"transport.recovery", "go-back-n, selective, or timeout: accept any order and resend only on the timer", [](P p, V v) { p.scenario.transport.recovery = v.choice<Recovery>({"go-back-n", "selective", "timeout"}); }},
+    {"transport.recovery", "go-back-n, selective, or timeout: take any order, resend on the timer (RoCE and InfiniBand: go-back-n, but timeout with adaptive routing)", [](P p, V v) { p.scenario.transport.recovery = v.choice<Recovery>({"go-back-n", "selective", "timeout"}); }},
     {"transport.window", "Most unacknowledged payload of a connection (IRN: one BDP; else no limit)", [](P p, V v) { p.scenario.transport.window_bytes = v.bytes(1, kLargestFlowBytes); }},
     {"transport.timeout", "Retransmission timer (67ms on lossless fabrics and for go-back-N, else 320us)", [](P p, V v) { p.scenario.transport.timeout = v.time(kMicrosecond, 100 * kSecond); }},
     {"transport.retries", "Time-outs in a row that a connection survives (7; selective 15)", [](P p, V v) { p.scenario.transport.retries = v.count(0, 1000); }},

@@ -6,6 +6,10 @@ namespace weft::sim {
 namespace {
 
 std::unique_ptr<Transport> make_single_path(const TransportSetup& setup, SinglePathDesign design) {
+  // Adaptive routing reorders packets. NICs that are made for it place them in any order.
+  if (setup.scenario.switches.adaptive_routing && design.recovery == Recovery::kGoBackN) {
+    design.recovery = Recovery::kTimeout;
+  }
   design.recovery = setup.scenario.transport.recovery.value_or(design.recovery);
   return std::make_unique<SinglePathTransport>(setup, design);
 }

@@ -13,13 +13,15 @@ SizeDistribution::SizeDistribution(std::uint64_t only_size_bytes)
     : points_{{static_cast<double>(only_size_bytes), 0}, {static_cast<double>(only_size_bytes), 1}} {}
 
 SizeDistribution::SizeDistribution(const std::string& path, std::string_view origin) {
-  WordFile file(path, origin, " \t,;");  // These often come from a spreadsheet.
+  WordFile file(path, origin, " \t,;\"%");  // These often come from a spreadsheet.
   std::string last_line = file.here();
   while (file.next_line()) {
     const bool heading = points_.empty() && std::isalpha(static_cast<unsigned char>(file.words()[0][0])) != 0;
     if (heading) continue;
+    if (file.words().size() > 2) {
+      refuse(file.here(), "expected a size and its cumulative share alone, with no comma inside a number");
+    }
     const Point point{file.number(0, "size"), file.number(1, "cumulative share")};
-    file.expect_at_most(2);
     if (point.bytes > kLargestFlowBytes) refuse(file.here(), "a flow has at most 16 TiB");
     if (points_.empty()) points_.push_back({point.bytes, 0});
     if (point.bytes < points_.back().bytes || point.share < points_.back().share) {
@@ -30,7 +32,9 @@ SizeDistribution::SizeDistribution(const std::string& path, std::string_view ori
   }
   if (points_.empty()) refuse(last_line, "there is no line with a size and its cumulative share");
   const double whole = points_.back().share;
-  if (whole != 1 && whole != 100) refuse(last_line, "the last share is {}, and must be 1 or 100", whole);
+  if (whole != 1 && whole != 100) {
+    refuse(last_line, "the last share is {}, and must be 1 or 100; shares are the second column", whole);
+  }
   for (Point& point : points_) point.share /= whole;
   if (mean_bytes() < 1) refuse(last_line, "the mean size is under one byte");
 }
