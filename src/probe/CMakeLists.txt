@@ -1,4 +1,7 @@
 # An ordinary verbs program, linked with the system's libraries, that `weft doctor` and `weft bench` run.
+set(OPENSSL_USE_STATIC_LIBS ON)
+find_package(OpenSSL 3 REQUIRED)
+
 weft_layer(probe_parts
   SOURCES
     endpoint.cpp
@@ -6,10 +9,13 @@ weft_layer(probe_parts
     footprint.cpp
     partner.cpp
     traffic.cpp
+    udp_floors.cpp
   USES
     ibverbs
     rdmacm
-    Threads::Threads)
+    Threads::Threads
+  PRIVATELY_USES
+    OpenSSL::Crypto)
 
 add_executable(weft_probe main.cpp allocations.cpp)
 target_link_libraries(weft_probe PRIVATE weft_probe_parts)

@@ -7,32 +7,12 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <utility>
 
 #include "probe/endpoint.h"
-#include "probe/probes.h"
+#include "probe/ping_pong.h"
 
 namespace weft::probe {
 namespace {
-
-// Times each round trip, and reports half of the median as perftest does.
-template <typename Send, typename Receive>
-void ping_pong(bool we_start, long count, Send send_one, Receive receive_one) {
-  std::vector<double> trips(count);
-  const Stopwatch watch;
-  double before = 0;
-  for (double& trip : trips) {
-    if (we_start) send_one();
-    receive_one();
-    if (!we_start) send_one();
-    const double now = watch.seconds();
-    trip = now - std::exchange(before, now);
-  }
-  if (!we_start) return;
-  report("per_second", count / watch.seconds());
-  std::ranges::sort(trips);
-  report("median_us", trips[count / 2] * 1e6 / 2);
-}
 
 int connected_socket(const Options& options) {
   sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(options.port)};
@@ -53,17 +33,7 @@ int connected_socket(const Options& options) {
 }  // namespace
 
 void socket_latency(const Options& options) {
-  const int fd = connected_socket(options);
-  std::uint64_t word = 0;
-  const auto send_word = [&] {
-    require(send(fd, &word, sizeof(word), MSG_NOSIGNAL) == sizeof(word), "send");
-  };
-  const auto poll_for_word = [&] {
-    for (ssize_t size = 0; (size = recv(fd, &word, sizeof(word), MSG_DONTWAIT)) != sizeof(word);) {
-      require(size < 0 && errno == EAGAIN, "recv");
-    }
-  };
-  ping_pong(options.operation != "listen", options.count, send_word, poll_for_word);
+  ping_pong_words(connected_socket(options), options.operation != "listen", options.count);
 }
 
 void cache_line_latency(const Options& options) {

@@ -29,6 +29,9 @@ Options read_options(char** first, char** last) {
 void dispatch(int argc, char** argv) {
   const std::map<std::string, std::function<void(const Options&)>> probes{
       {"socket", socket_latency},
+      {"udp-latency", udp_latency},
+      {"udp", [](const Options& options) { udp_bandwidth(options, false); }},
+      {"udp-encrypted", [](const Options& options) { udp_bandwidth(options, true); }},
       {"cache-line", cache_line_latency},
       {"memcpy", copy_bandwidth},
       {"check", [](const Options&) { check_operations(); }},

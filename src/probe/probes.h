@@ -22,6 +22,8 @@ struct Options {
 
 // What the machine does without Weft.
 void socket_latency(const Options& options);
+void udp_latency(const Options& options);
+void udp_bandwidth(const Options& options, bool encrypted);
 void cache_line_latency(const Options& options);
 void copy_bandwidth(const Options& options);
 

@@ -1,1 +1,1 @@
-weft_layer(process SOURCES child.cpp ports.cpp two_hosts.cpp)
+weft_layer(process SOURCES child.cpp ports.cpp two_hosts.cpp wiring.cpp)

@@ -70,7 +70,7 @@ const std::string& TwoHosts::obstacle() {
   return reason;
 }
 
-TwoHosts::TwoHosts(int mtu) {
+TwoHosts::TwoHosts(int mtu) : mtu_(mtu) {
   for (const int host : {0, 1}) {
     const auto prepare = [&] {
       if (geteuid() != 0) host == 0 ? make_user_namespace() : join(*keepers_[0], "user");
@@ -82,14 +82,20 @@ TwoHosts::TwoHosts(int mtu) {
       throw std::runtime_error("cannot make a network namespace: " + keepers_[host]->err());
     }
   }
-  const std::string link = std::string(" ") + kInterface + " ";
+  add_link(kInterface, 77);
+  for (const int host : {0, 1}) {
+    administer(host, "ip link set lo up; [ ! -e /proc/net/if_inet6 ] || ip address add " + address_v6(host) +
+                         "/64 dev " + kInterface + " nodad");
+  }
+}
+
+void TwoHosts::add_link(const std::string& name, int subnet) const {
+  const std::string link = " " + name + " ";
   administer(
       0, "ip link add" + link + "type veth peer name" + link + "netns " + std::to_string(keepers_[1]->pid()));
   for (const int host : {0, 1}) {
-    administer(host, "ip link set lo up; ip link set" + link + "mtu " + std::to_string(mtu) + " up; " +
-                         "ip address add " + address(host) + "/24 dev" + link + "; " +
-                         "[ ! -e /proc/net/if_inet6 ] || ip address add " + address_v6(host) + "/64 dev" +
-                         link + "nodad");
+    administer(host, "ip link set" + link + "mtu " + std::to_string(mtu_) + " up; ip address add " +
+                         address(host, subnet) + "/24 dev" + link);
   }
   // The kernel reports the carrier a moment after both ends are up.
   for (const int host : {0, 1}) {

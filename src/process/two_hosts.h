@@ -18,11 +18,15 @@ class TwoHosts {
 
   // Empty where namespaces can be made, or else the reason why not.
   static const std::string& obstacle();
-  static std::string address(int host) { return "10.77.0." + std::to_string(host + 1); }
+  static std::string address(int host, int subnet = 77) {
+    return "10." + std::to_string(subnet) + ".0." + std::to_string(host + 1);
+  }
   static std::string address_v6(int host) { return "fd77::" + std::to_string(host + 1); }
 
   explicit TwoHosts(int mtu = 1500);
 
+  // Joins the hosts by one more veth pair, with addresses in a subnet of its own.
+  void add_link(const std::string& name, int subnet) const;
   // Moves the calling process, which must have no other thread.
   void enter(int host) const;
   // The same command, run on a host.
@@ -31,6 +35,7 @@ class TwoHosts {
   void administer(int host, const std::string& script) const;
 
  private:
+  int mtu_;
   std::array<std::unique_ptr<Child>, 2> keepers_;
 };
 
