@@ -3,17 +3,19 @@
 namespace weft {
 namespace {
 
-using Vector [[gnu::vector_size(32), gnu::may_alias, gnu::aligned(1)]] = char;
+using Vector [[gnu::vector_size(32)]] = char;
 constexpr std::size_t kBlock = 4 * sizeof(Vector);
 
 [[gnu::always_inline]] inline void copy_block(std::byte* target, const std::byte* source) {
-  const auto* from = reinterpret_cast<const Vector*>(source);
-  auto* to = reinterpret_cast<Vector*>(target);
-  const Vector first = from[0], second = from[1], third = from[2], fourth = from[3];
-  to[0] = first;
-  to[1] = second;
-  to[2] = third;
-  to[3] = fourth;
+  Vector first, second, third, fourth;
+  __builtin_memcpy(&first, source, sizeof(Vector));
+  __builtin_memcpy(&second, source + sizeof(Vector), sizeof(Vector));
+  __builtin_memcpy(&third, source + 2 * sizeof(Vector), sizeof(Vector));
+  __builtin_memcpy(&fourth, source + 3 * sizeof(Vector), sizeof(Vector));
+  __builtin_memcpy(target, &first, sizeof(Vector));
+  __builtin_memcpy(target + sizeof(Vector), &second, sizeof(Vector));
+  __builtin_memcpy(target + 2 * sizeof(Vector), &third, sizeof(Vector));
+  __builtin_memcpy(target + 3 * sizeof(Vector), &fourth, sizeof(Vector));
   // Keeps the compiler from turning the caller's loop back into a call of memcpy.
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }

@@ -53,14 +53,16 @@ Fd make_memory_file(const char* name, std::size_t bytes) {
   return file;
 }
 
-Mapping::Mapping(const Fd& file, std::size_t bytes, int protection) : size_(bytes) {
-  void* start = mmap(nullptr, bytes, protection, MAP_SHARED, file.get(), 0);
-  if (start == MAP_FAILED) checked(-1, "mmap");
-  data_ = static_cast<std::byte*>(start);
+Mapping::Mapping(const Fd& file, std::size_t bytes, int protection, std::uint64_t offset) : size_(bytes) {
+  const long start = system_call(SYS_mmap, nullptr, bytes, protection, MAP_SHARED, file.get(), offset);
+  if (start < 0)
+    throw Error(static_cast<int>(-start), std::string("mmap: ") + std::strerror(static_cast<int>(-start)));
+  data_ = reinterpret_cast<std::byte*>(start);
   system_call(SYS_madvise, data_, bytes, MADV_DONTFORK);
 }
 
-// Not libc's munmap: UCX hooks it and takes its own locks there, while we may hold ours.
+// Not libc's munmap, nor its mmap above: UCX hooks them and takes its own locks there, while we may hold
+// ours.
 Mapping::~Mapping() {
   if (data_ != nullptr) system_call(SYS_munmap, data_, size_);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 namespace weft {
@@ -36,7 +37,7 @@ Fd make_memory_file(const char* name, std::size_t bytes);
 class Mapping {
  public:
   Mapping() = default;
-  Mapping(const Fd& file, std::size_t bytes, int protection);
+  Mapping(const Fd& file, std::size_t bytes, int protection, std::uint64_t offset = 0);
   ~Mapping();
   Mapping(Mapping&& other) noexcept { *this = std::move(other); }
   Mapping& operator=(Mapping&& other) noexcept {

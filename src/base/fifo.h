@@ -14,6 +14,7 @@ class Fifo {
   [[nodiscard]] std::uint32_t size() const { return size_; }
   Item& operator[](std::uint32_t position) { return items_[(first_ + position) & (capacity_ - 1)]; }
   Item& front() { return items_[first_]; }
+  [[nodiscard]] const Item& front() const { return items_[first_]; }
   Item& back() { return (*this)[size_ - 1]; }
 
   void push(Item item) {

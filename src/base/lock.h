@@ -26,8 +26,9 @@ inline void relax_cpu() {
 class Lock {
  public:
   void lock() {
-    if (waiters_.load(std::memory_order_relaxed) != 0 || !try_lock()) lock_before(kNever);
+    if (!try_lock_unless_wanted()) lock_before(kNever);
   }
+  bool try_lock_unless_wanted() { return waiters_.load(std::memory_order_relaxed) == 0 && try_lock(); }
   bool try_lock() {
     if (held_.exchange(1, std::memory_order_acquire) != 0) return false;
     if (__tsan_acquire != nullptr) __tsan_acquire(this);

@@ -71,6 +71,15 @@ bool is_accessible(const void* start, std::size_t size, bool for_writing) {
   return next >= end;
 }
 
+bool page_in(const void* start, std::size_t size, bool for_writing) {
+  constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ and _WRITE, of Linux 5.14.
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  const std::uintptr_t first_page = address & ~(page_size() - 1);
+  const long result = system_call(SYS_madvise, first_page, address - first_page + size,
+                                  kPopulateRead + (for_writing ? 1 : 0));
+  return result == -EINVAL ? is_accessible(start, size, for_writing) : result == 0;
+}
+
 // The kernel adds zero to the word atomically, and wakes nobody.
 bool is_word_writable(void* word) {
   int unwatched = 0;

@@ -50,6 +50,9 @@ class SafeCopier {
 // Whether every page of the range is mapped with these rights. Touches no page that is not already there.
 [[nodiscard]] bool is_accessible(const void* start, std::size_t size, bool for_writing);
 
+// The same, but it brings the pages in, and takes one system call.
+[[nodiscard]] bool page_in(const void* start, std::size_t size, bool for_writing);
+
 // Whether a store to this aligned word would succeed now.
 [[nodiscard]] bool is_word_writable(void* word);
 

@@ -23,4 +23,4 @@ target_compile_definitions(weft_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 
 add_executable(weft $<TARGET_OBJECTS:weft_cli>)
 target_link_libraries(weft PRIVATE weft_cli)
-add_dependencies(weft weft_probe)
+add_dependencies(weft weft_libibverbs weft_librdmacm weft_probe weft_shim)

@@ -1,6 +1,18 @@
 weft_layer(transport
   SOURCES
+    greeting.cpp
+    network.cpp
     reactor.cpp
+    shm/hub.cpp
+    shm/moved_pages.cpp
+    shm/ring_reader.cpp
+    shm/ring_writer.cpp
+    shm/shared_file.cpp
+    shm/shm_link.cpp
+    sockets.cpp
+    tcp/inbox.cpp
+    tcp/outbox.cpp
+    tcp/tcp_link.cpp
     thread.cpp
   USES
     weft_auth)

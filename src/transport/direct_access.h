@@ -19,6 +19,10 @@ struct Ticket {
 // Lets a requester carry out an operation in the responder's memory by itself.
 class DirectAccess {
  public:
+  struct Bytes {
+    std::uint64_t written = 0;
+    std::uint64_t read = 0;
+  };
   struct Offer {
     Ticket ticket;
     const std::byte* first = nullptr;
@@ -35,7 +39,9 @@ class DirectAccess {
   // Brackets every access. Entering fails if the era has ended. Leaving fails if the peer has died, or has
   // given up waiting for us and taken its memory away, so that the access may not have counted.
   virtual bool enter(std::uint64_t era) = 0;
-  virtual bool leave(std::size_t bytes) = 0;
+  virtual bool leave(Bytes moved) = 0;
+  // What the peer says it has done in our memory since the previous call. For statistics only.
+  virtual Bytes take_served() = 0;
 
  protected:
   ~DirectAccess() = default;

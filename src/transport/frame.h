@@ -22,7 +22,6 @@ enum class Op : std::uint8_t {
   // Outside any QP connection.
   kDatagram,
   kControl,
-  kPort,
   kPing,
 };
 

@@ -36,14 +36,10 @@ class Pieces {
   void add(const void* start, std::size_t size) {
     if (size != 0) pieces_[count_++] = {const_cast<void*>(start), size};
   }
-  // Makes the last word a piece of its own, so that a kernel copy stores it last.
-  void split_tail() {
-    if (count_ == 0) return;
-    iovec& last = pieces_[count_ - 1];
-    const std::size_t tail = tail_size(last.iov_base, last.iov_len);
-    if (tail == last.iov_len) return;
-    last.iov_len -= tail;
-    add(start_of(last) + last.iov_len, tail);
+  [[nodiscard]] std::size_t bytes() const {
+    std::size_t sum = 0;
+    for (const iovec& piece : *this) sum += piece.iov_len;
+    return sum;
   }
   [[nodiscard]] const iovec* data() const { return pieces_.data(); }
   [[nodiscard]] std::size_t size() const { return count_; }
@@ -55,6 +51,17 @@ class Pieces {
   std::array<iovec, kMostPieces + 2> pieces_;
   std::size_t count_ = 0;
 };
+
+// What one kernel copy may fill so that the targets' last word lands last. Where such a copy does not order
+// its stores, that word is left out, to come by a call of its own.
+inline Pieces with_end_last(std::span<const iovec> targets, std::size_t size) {
+  const iovec& last = targets.back();
+  const std::size_t tail = tail_size(last.iov_base, last.iov_len);
+  Pieces pieces(targets, size - tail);
+  if (kCopiesLandInOrder || size == tail) pieces.add(start_of(last) + last.iov_len - tail, tail);
+  if constexpr (!kCopiesLandInOrder) __sync_synchronize();
+  return pieces;
+}
 
 inline void gather(std::byte* into, std::span<const iovec> pieces, std::size_t limit) {
   for (const iovec& piece : pieces) {

@@ -93,6 +93,7 @@ class Reactor {
 
   // Promises a call of HeldWork::release() soon.
   void hold();
+  void release_held();
   // Whether the program has been making calls lately, and so may soon answer what arrives.
   [[nodiscard]] bool program_is_active() const { return !in_background_ || program_active_; }
   // A completion event is waking the program, which needs a core more than we do.
@@ -124,7 +125,6 @@ class Reactor {
   bool serve_memory();
   void linger();
   void ring_alarms();
-  void release_held();
   void wake_at(Instant deadline);
   void control(int operation, int fd);
 

@@ -4,11 +4,13 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS libibverbs.map)
 set(version_script ${CMAKE_CURRENT_BINARY_DIR}/libibverbs.map)
 file(CONFIGURE OUTPUT ${version_script} CONTENT "@public_versions@\n@private_versions@")
 
+set(device_calls addresses.cpp builders.cpp completions.cpp devices.cpp events.cpp memory.cpp queues.cpp)
 weft_abi_library(weft_libibverbs
   SONAME libibverbs.so.1
   VERSION_SCRIPT ${version_script}
   SOURCES
     ${private_source}
+    ${device_calls}
     enum_names.cpp
     fork.cpp
     kernel_structs.cpp
@@ -18,3 +20,6 @@ weft_abi_library(weft_libibverbs
     unsupported.cpp
   USES
     weft_device)
+# Each of these would spend seconds on the device's headers.
+set_target_properties(weft_libibverbs PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${device_calls} PROPERTIES UNITY_GROUP device_calls)

@@ -1,0 +1,51 @@
+// Address handles and multicast groups.
+
+#include "abi/verbs/call.h"
+
+namespace weft::abi {
+
+WEFT_EXPORT ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* vector) {
+  return create(domain->context, [&](Context& context) -> ibv_ah* {
+    return &context.address_handles.make(device::Domain::of(domain),
+                                         context.engine().addressing.path_of(*vector));
+  });
+}
+
+WEFT_EXPORT int ibv_destroy_ah(ibv_ah* handle) {
+  return destroy(handle->context, [&](Context& context) {
+    context.address_handles.destroy(*static_cast<device::AddressHandle*>(handle));
+  });
+}
+
+WEFT_EXPORT int ibv_init_ah_from_wc(ibv_context* context, std::uint8_t port, ibv_wc* completion,
+                                    ibv_grh* header, ibv_ah_attr* vector) {
+  const int error = device::attempt([&] {
+    require(port == device::kPortNumber, EINVAL, "the port is not 1");
+    *vector = Context::of(context).engine().addressing.reply_vector(*completion, header);
+  });
+  return error == 0 ? 0 : -1;
+}
+
+WEFT_EXPORT ibv_ah* ibv_create_ah_from_wc(ibv_pd* domain, ibv_wc* completion, ibv_grh* header,
+                                          std::uint8_t port) {
+  ibv_ah_attr vector{};
+  return ibv_init_ah_from_wc(domain->context, port, completion, header, &vector) == 0
+             ? ibv_create_ah(domain, &vector)
+             : nullptr;
+}
+
+WEFT_EXPORT int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
+  return call(qp->context, [&](Context& context) {
+    require(qp->qp_type == IBV_QPT_UD, EINVAL, "only a UD QP can attach to a group");
+    context.engine().multicast.attach(*device::QpHandle::of(qp).pair, device::Addressing::address_of(*group));
+  });
+}
+
+WEFT_EXPORT int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
+  return destroy(qp->context, [&](Context& context) {
+    require(qp->qp_type == IBV_QPT_UD, EINVAL, "only a UD QP can attach to a group");
+    context.engine().multicast.detach(*device::QpHandle::of(qp).pair, device::Addressing::address_of(*group));
+  });
+}
+
+}  // namespace weft::abi

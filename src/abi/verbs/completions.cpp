@@ -1,0 +1,143 @@
+// Completion queues, in their plain and extended forms.
+
+#include "abi/verbs/call.h"
+
+namespace weft::abi {
+namespace {
+
+using device::Completion;
+using device::CompletionQueue;
+
+// Gives the consumer the completions that wait, for as long as it returns true. A poll that finds none does
+// the I/O. Returns 0 or an errno.
+template <typename Consume>
+int take_completions(CompletionQueue& queue, Consume consume) noexcept {
+  device::Engine& engine = queue.engine();
+  if (engine.orphaned) return errno = EIO;
+  if (!engine.lock.try_lock_unless_wanted()) {
+    // Whoever holds the lock is doing the I/O, or about to let us.
+    if (queue.size() == 0) return 0;
+    engine.lock.lock();
+  }
+  const std::lock_guard guard(engine.lock, std::adopt_lock);
+  if (queue.size() == 0) {
+    if (const int error = device::attempt([&] { engine.poll(); })) return error;
+    if (queue.size() == 0) return 0;
+  }
+  engine.reactor.note_call();
+  while (consume(*queue.take()) && queue.size() != 0) {
+  }
+  return 0;
+}
+
+int poll_cq(ibv_cq* handle, int room, ibv_wc* completions) {
+  if (room <= 0) return room == 0 ? 0 : -(errno = EINVAL);
+  int count = 0;
+  const int error = take_completions(CompletionQueue::of(handle), [&](const Completion& completion) {
+    completions[count] = completion.wc;
+    return ++count < room;
+  });
+  return error != 0 ? -error : count;
+}
+
+int arm(ibv_cq* handle, int solicited_only) {
+  return call(handle->context, [&](Context& context) {
+    CompletionQueue::of(handle).arm(solicited_only != 0);
+    context.engine().reactor.expect_sleep();
+  });
+}
+
+CompletionQueue& queue_of(ibv_cq_ex* handle) { return *static_cast<CompletionQueue*>(handle); }
+
+int next_poll(ibv_cq_ex* handle) {
+  CompletionQueue& queue = queue_of(handle);
+  int result = ENOENT;
+  const int error = take_completions(queue, [&](const Completion& completion) {
+    queue.current = completion;
+    queue.status = completion.wc.status;
+    queue.wr_id = completion.wc.wr_id;
+    result = 0;
+    return false;
+  });
+  return error != 0 ? error : result;
+}
+
+void end_poll(ibv_cq_ex* handle) { queue_of(handle).batch_lock.unlock(); }
+
+int start_poll(ibv_cq_ex* handle, ibv_poll_cq_attr* attributes) {
+  if (attributes->comp_mask != 0) return EINVAL;
+  queue_of(handle).batch_lock.lock();
+  const int result = next_poll(handle);
+  if (result != 0) end_poll(handle);
+  return result;
+}
+
+template <typename Result, auto kField>
+Result read_field(ibv_cq_ex* handle) {
+  return queue_of(handle).current.wc.*kField;
+}
+
+std::uint64_t read_timestamp(ibv_cq_ex* handle) { return queue_of(handle).current.timestamp_ns; }
+
+std::uint64_t read_wall_clock(ibv_cq_ex* handle) {
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  return now.count() - (CompletionQueue::now_ns() - read_timestamp(handle));
+}
+
+ibv_cq_ex* create_cq(ibv_context* handle, ibv_cq_init_attr_ex* attributes) {
+  ibv_cq_ex* queue = create(handle, [&](Context& context) -> ibv_cq_ex* {
+    return &context.completion_queues.make(context, *attributes);
+  });
+  if (queue == nullptr) return nullptr;
+  queue->start_poll = start_poll;
+  queue->next_poll = next_poll;
+  queue->end_poll = end_poll;
+  queue->read_opcode = read_field<ibv_wc_opcode, &ibv_wc::opcode>;
+  queue->read_vendor_err = read_field<std::uint32_t, &ibv_wc::vendor_err>;
+  queue->read_byte_len = read_field<std::uint32_t, &ibv_wc::byte_len>;
+  queue->read_imm_data = [](ibv_cq_ex* of) { return queue_of(of).current.wc.imm_data; };
+  queue->read_qp_num = read_field<std::uint32_t, &ibv_wc::qp_num>;
+  queue->read_src_qp = read_field<std::uint32_t, &ibv_wc::src_qp>;
+  queue->read_wc_flags = read_field<unsigned, &ibv_wc::wc_flags>;
+  queue->read_slid = read_field<std::uint32_t, &ibv_wc::slid>;
+  queue->read_sl = read_field<std::uint8_t, &ibv_wc::sl>;
+  queue->read_dlid_path_bits = read_field<std::uint8_t, &ibv_wc::dlid_path_bits>;
+  queue->read_completion_ts = read_timestamp;
+  queue->read_completion_wallclock_ns = read_wall_clock;
+  return queue;
+}
+
+}  // namespace
+
+void add_completion_operations(verbs_context& operations) {
+  operations.create_cq_ex = create_cq;
+  operations.context.ops.poll_cq = poll_cq;
+  operations.context.ops.req_notify_cq = arm;
+}
+
+WEFT_EXPORT ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* user_context,
+                                  ibv_comp_channel* channel, int vector) {
+  ibv_cq_init_attr_ex attributes{static_cast<std::uint32_t>(entries), user_context, channel,
+                                 static_cast<std::uint32_t>(vector)};
+  return ibv_cq_ex_to_cq(create_cq(context, &attributes));
+}
+
+WEFT_EXPORT int ibv_resize_cq(ibv_cq* handle, int entries) {
+  return call(handle->context, [&](Context& /*context*/) { CompletionQueue::of(handle).resize(entries); });
+}
+
+WEFT_EXPORT int ibv_destroy_cq(ibv_cq* handle) {
+  return destroy_when_acknowledged(handle->context, [&](Context& context) {
+    CompletionQueue& queue = CompletionQueue::of(handle);
+    if (queue.users == 0) {
+      queue.withdraw_events();
+      if (has_events_in_hand(handle->comp_events_completed) ||
+          has_events_in_hand(handle->async_events_completed))
+        return false;
+    }
+    context.completion_queues.destroy(queue);
+    return true;
+  });
+}
+
+}  // namespace weft::abi

@@ -1,0 +1,99 @@
+// Completion channels and asynchronous events. A thread may be cancelled while it waits, so the frames that
+// wait hold no lock and have no destructor.
+
+#include "abi/verbs/call.h"
+
+namespace weft::abi {
+namespace {
+
+using device::CompletionChannel;
+
+[[gnu::noinline]] bool prepare_to_wait(ibv_context* handle) noexcept {
+  return call(handle, [](Context& context) {
+           context.engine().reactor.release_held();
+           context.engine().reactor.expect_sleep();
+         }) == 0;
+}
+
+// Null for an event of the port or the device.
+std::uint32_t* balance_of(const ibv_async_event& event) {
+  switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR:
+      return &event.element.cq->async_events_completed;
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+      return &event.element.srq->events_completed;
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST:
+    case IBV_EVENT_SQ_DRAINED:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+      return &event.element.qp->events_completed;
+    default:
+      return nullptr;
+  }
+}
+
+// Both are false if the event was withdrawn after its token was taken.
+[[gnu::noinline]] bool take_completion_event(CompletionChannel& channel, ibv_cq** queue,
+                                             void** user_context) noexcept {
+  const std::lock_guard guard(Context::of(channel.context).engine().lock);
+  const std::optional<device::CompletionQueue*> event = channel.events.pop();
+  if (!event) return false;
+  *queue = (*event)->handle();
+  *user_context = (*queue)->cq_context;
+  count_events((*queue)->comp_events_completed, -1);
+  return true;
+}
+
+[[gnu::noinline]] bool take_async_event(Context& context, ibv_async_event* into) noexcept {
+  const std::lock_guard guard(context.engine().lock);
+  const std::optional<ibv_async_event> event = context.take_event();
+  if (!event) return false;
+  *into = *event;
+  if (std::uint32_t* balance = balance_of(*event)) count_events(*balance, -1);
+  return true;
+}
+
+}  // namespace
+
+WEFT_EXPORT ibv_comp_channel* ibv_create_comp_channel(ibv_context* handle) {
+  return create(handle, [&](Context& context) -> ibv_comp_channel* {
+    return &context.completion_channels.make(*handle);
+  });
+}
+
+WEFT_EXPORT int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
+  return destroy(channel->context, [&](Context& context) {
+    context.completion_channels.destroy(*static_cast<CompletionChannel*>(channel));
+  });
+}
+
+WEFT_EXPORT int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** queue, void** user_context) {
+  do {
+    if (!prepare_to_wait(channel->context) || !await_token(channel->fd)) return -1;
+  } while (!take_completion_event(*static_cast<CompletionChannel*>(channel), queue, user_context));
+  return 0;
+}
+
+WEFT_EXPORT void ibv_ack_cq_events(ibv_cq* queue, unsigned count) {
+  count_events(queue->comp_events_completed, count);
+}
+
+WEFT_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+  if (Context::of(context).engine().orphaned) {
+    errno = EIO;
+    return -1;
+  }
+  do {
+    if (!await_token(context->async_fd)) return -1;
+  } while (!take_async_event(Context::of(context), event));
+  return 0;
+}
+
+WEFT_EXPORT void ibv_ack_async_event(ibv_async_event* event) {
+  if (std::uint32_t* balance = balance_of(*event)) count_events(*balance, 1);
+}
+
+}  // namespace weft::abi

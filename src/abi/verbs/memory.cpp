@@ -1,0 +1,271 @@
+// Domains, regions, windows and device memory.
+
+#include <sys/mman.h>
+
+#include "abi/verbs/call.h"
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+namespace weft::abi {
+namespace {
+
+using device::DeviceMemory;
+using device::Domain;
+using device::Region;
+using device::RegionShape;
+
+// Of rdma-core 65, which the packaged headers may lack.
+struct Buffer {
+  void* memory;
+  std::size_t size;
+};
+struct RegionAttributes {
+  static constexpr std::uint64_t kIova = 1, kAddress = 2, kBuffer = 32;
+
+  std::size_t length;
+  int access;
+  std::uint64_t comp_mask;
+  std::uint64_t iova;
+  void* address;
+};
+
+ibv_mr* make_region(ibv_pd* domain, RegionShape shape) {
+  shape.domain = &Domain::of(domain);
+  // Reading the memory map takes long, and needs no lock.
+  if (device::attempt([&] { Region::check(shape); }) != 0) return nullptr;
+  return create(domain->context,
+                [&](Context& context) -> ibv_mr* { return &context.regions.make(context.engine(), shape); });
+}
+
+ibv_td* allocate_thread_domain(ibv_context* handle, ibv_td_init_attr* attributes) {
+  return create(handle, [&](Context& context) -> ibv_td* {
+    require(attributes->comp_mask == 0, EINVAL, "comp_mask has an unknown bit");
+    return &context.thread_domains.make(*handle);
+  });
+}
+
+int free_thread_domain(ibv_td* domain) {
+  return destroy(domain->context, [&](Context& context) {
+    context.thread_domains.destroy(*static_cast<device::ThreadDomain*>(domain));
+  });
+}
+
+// The allocators are for memory that hardware reads, and there is none.
+ibv_pd* allocate_parent_domain(ibv_context* handle, ibv_parent_domain_init_attr* attributes) {
+  return create(handle, [&](Context& context) -> ibv_pd* {
+    constexpr unsigned kKnown =
+        IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+    require((attributes->comp_mask & ~kKnown) == 0, EINVAL, "comp_mask has an unknown bit");
+    require(attributes->pd != nullptr && attributes->pd->context == handle &&
+                !Domain::of(attributes->pd).stands_for,
+            EINVAL, "a parent domain needs a protection domain of this context");
+    return &context.parent_domains.make(Domain::of(attributes->pd),
+                                        static_cast<device::ThreadDomain*>(attributes->td));
+  });
+}
+
+ibv_xrcd* open_xrc_domain(ibv_context* handle, ibv_xrcd_init_attr* attributes) {
+  return create(handle, [&](Context& context) -> ibv_xrcd* {
+    require(attributes->comp_mask == (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS), EINVAL,
+            "comp_mask must name fd and oflags");
+    return &context.xrc_domains.make(*handle,
+                                     context.engine().xrc_files.open(attributes->fd, attributes->oflags));
+  });
+}
+
+int close_xrc_domain(ibv_xrcd* domain) {
+  return destroy(domain->context, [&](Context& context) {
+    context.xrc_domains.destroy(*static_cast<device::XrcDomain*>(domain));
+  });
+}
+
+int advise(ibv_pd* domain, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* ranges,
+           std::uint32_t count) {
+  return call(domain->context, [&](Context& context) {
+    require(advice <= IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, EOPNOTSUPP, "the advice is unknown");
+    require((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) == 0, EINVAL, "a flag is unknown");
+    for (const ibv_sge& range : std::span(ranges, count))
+      context.engine().keys.prefetch(range, Domain::of(domain).protection, advice);
+  });
+}
+
+ibv_mw* allocate_window(ibv_pd* domain, ibv_mw_type type) {
+  return create(domain->context, [&](Context& context) -> ibv_mw* {
+    return &context.windows.make(context.engine(), Domain::of(domain), type);
+  });
+}
+
+int free_window(ibv_mw* window) {
+  return destroy(window->context,
+                 [&](Context& context) { context.windows.destroy(*static_cast<device::Window*>(window)); });
+}
+
+int bind_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* binding) {
+  ibv_send_wr work{.wr_id = binding->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = binding->send_flags};
+  work.bind_mw = {window, ibv_inc_rkey(window->rkey), binding->bind_info};
+  ibv_send_wr* refused = nullptr;
+  const int error = post_send(qp, &work, &refused, false);
+  if (error == 0) window->rkey = work.bind_mw.rkey;
+  return error;
+}
+
+// Hardware takes whole words, and a program that works here should work there.
+int copy_to_device(ibv_dm* memory, std::uint64_t offset, const void* source, std::size_t size) {
+  std::byte* range = static_cast<DeviceMemory*>(memory)->range(offset, size);
+  if (range == nullptr || offset % 4 != 0) return errno = range == nullptr ? EFAULT : EINVAL;
+  copy_bytes(range, static_cast<const std::byte*>(source), size);
+  return 0;
+}
+
+int copy_from_device(void* target, ibv_dm* memory, std::uint64_t offset, std::size_t size) {
+  const std::byte* range = static_cast<DeviceMemory*>(memory)->range(offset, size);
+  if (range == nullptr) return errno = EFAULT;
+  copy_bytes(static_cast<std::byte*>(target), range, size);
+  return 0;
+}
+
+// It involves no peer, so it also works in a forked child, as it does on hardware.
+ibv_dm* allocate_device_memory(ibv_context* handle, ibv_alloc_dm_attr* attributes) {
+  Context& context = Context::of(handle);
+  const std::lock_guard guard(context.engine().lock);
+  ibv_dm* memory = nullptr;
+  if (device::attempt(
+          [&] { memory = &context.device_memories.make(*handle, context.engine(), *attributes); }) != 0)
+    return nullptr;
+  memory->memcpy_to_dm = copy_to_device;
+  memory->memcpy_from_dm = copy_from_device;
+  return memory;
+}
+
+int free_device_memory(ibv_dm* memory) {
+  return destroy(memory->context, [&](Context& context) {
+    context.device_memories.destroy(*static_cast<DeviceMemory*>(memory));
+  });
+}
+
+ibv_mr* register_device_memory(ibv_pd* domain, ibv_dm* handle, std::uint64_t offset, std::size_t size,
+                               unsigned access) {
+  auto* memory = static_cast<DeviceMemory*>(handle);
+  std::byte* range = memory->range(offset, size);
+  if (range == nullptr || (access & IBV_ACCESS_ZERO_BASED) == 0 || (access & IBV_ACCESS_ON_DEMAND) != 0 ||
+      handle->context != domain->context) {
+    errno = EINVAL;
+    return nullptr;
+  }
+  return make_region(domain, {.memory = range, .size = size, .access = access, .device_memory = memory});
+}
+
+}  // namespace
+
+void add_memory_operations(verbs_context& operations) {
+  operations.alloc_td = allocate_thread_domain;
+  operations.dealloc_td = free_thread_domain;
+  operations.alloc_parent_domain = allocate_parent_domain;
+  operations.open_xrcd = open_xrc_domain;
+  operations.close_xrcd = close_xrc_domain;
+  operations.advise_mr = advise;
+  operations.alloc_dm = allocate_device_memory;
+  operations.free_dm = free_device_memory;
+  operations.reg_dm_mr = register_device_memory;
+  operations.context.ops.alloc_mw = allocate_window;
+  operations.context.ops.dealloc_mw = free_window;
+  operations.context.ops.bind_mw = bind_window;
+}
+
+WEFT_EXPORT ibv_pd* ibv_alloc_pd(ibv_context* handle) {
+  return create(handle, [&](Context& context) -> ibv_pd* {
+    return &context.domains.make(*handle, context.engine().next_handle());
+  });
+}
+
+WEFT_EXPORT int ibv_dealloc_pd(ibv_pd* handle) {
+  return destroy(handle->context, [&](Context& context) {
+    Domain& domain = Domain::of(handle);
+    (domain.stands_for ? context.parent_domains : context.domains).destroy(domain);
+  });
+}
+
+WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* memory, std::size_t size, std::uint64_t start,
+                                     unsigned access) {
+  return make_region(domain, {.memory = memory, .size = size, .start = start, .access = access});
+}
+
+WEFT_EXPORT ibv_mr* ibv_reg_mr_iova(ibv_pd* domain, void* memory, std::size_t size, std::uint64_t start,
+                                    int access) {
+  return ibv_reg_mr_iova2(domain, memory, size, start, access);
+}
+
+WEFT_EXPORT ibv_mr* ibv_reg_mr(ibv_pd* domain, void* memory, std::size_t size, int access) {
+  return ibv_reg_mr_iova2(domain, memory, size, reinterpret_cast<std::uintptr_t>(memory), access);
+}
+
+WEFT_EXPORT int ibv_rereg_mr(ibv_mr* handle, int changes, ibv_pd* domain, void* memory, std::size_t size,
+                             int access) {
+  const int error = call(handle->context, [&](Context& /*context*/) {
+    auto& region = *static_cast<Region*>(handle);
+    const bool moves = (changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0;
+    const bool rehomes = (changes & IBV_REREG_MR_CHANGE_PD) != 0;
+    const bool changes_rights = (changes & IBV_REREG_MR_CHANGE_ACCESS) != 0;
+    RegionShape shape = region.shape();
+    require((changes & ~IBV_REREG_MR_FLAGS_SUPPORTED) == 0 && (changes_rights || access == 0) &&
+                (!moves || (memory != nullptr && size != 0)) &&
+                (!rehomes || (domain != nullptr && domain->context == handle->context)) &&
+                shape.device_memory == nullptr,
+            EINVAL, "the arguments do not fit the changes that the flags name");
+    if (moves) shape = {shape.domain, memory, size, reinterpret_cast<std::uintptr_t>(memory), shape.access};
+    if (rehomes) shape.domain = &Domain::of(domain);
+    if (changes_rights) shape.access = access;
+    Region::check(shape);
+    region.reshape(shape);
+  });
+  return error == 0 ? 0 : IBV_REREG_MR_ERR_INPUT;
+}
+
+WEFT_EXPORT int ibv_dereg_mr(ibv_mr* region) {
+  return destroy(region->context,
+                 [&](Context& context) { context.regions.destroy(*static_cast<Region*>(region)); });
+}
+
+// These names have C++ ones of their own, so that they compile whether or not the headers declare them.
+#define WEFT_NEWER(Result, name, ...)                         \
+  WEFT_EXPORT Result weft_##name(__VA_ARGS__) __asm__(#name); \
+  Result weft_##name(__VA_ARGS__)
+
+WEFT_NEWER(ibv_mr*, ibv_reg_mr_ex, ibv_pd* domain, const RegionAttributes* attributes) {
+  const std::uint64_t given = attributes->comp_mask;
+  const bool known =
+      (given & ~(RegionAttributes::kIova | RegionAttributes::kAddress | RegionAttributes::kBuffer)) == 0;
+  if (!known || (given & RegionAttributes::kAddress) == 0) {
+    errno = known ? EINVAL : EOPNOTSUPP;
+    return nullptr;
+  }
+  const std::uint64_t start = (given & RegionAttributes::kIova) != 0
+                                  ? attributes->iova
+                                  : reinterpret_cast<std::uintptr_t>(attributes->address);
+  return ibv_reg_mr_iova2(domain, attributes->address, attributes->length, start, attributes->access);
+}
+
+WEFT_NEWER(void*, ibv_alloc_buf, ibv_pd* /*domain*/, std::size_t size, Buffer** buffer) {
+  void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return nullptr;
+  if (device::attempt([&] { *buffer = new Buffer{memory, size}; }) == 0) return memory;
+  munmap(memory, size);
+  return nullptr;
+}
+
+WEFT_NEWER(void, ibv_free_buf, Buffer* buffer) {
+  const std::unique_ptr<Buffer> owned(buffer);
+  if (owned) munmap(owned->memory, owned->size);
+}
+
+WEFT_NEWER(ibv_mr*, ibv_reg_buf_mr, ibv_pd* domain, Buffer* buffer, void* memory, std::size_t size,
+           int access) {
+  const std::size_t offset = static_cast<std::byte*>(memory) - static_cast<std::byte*>(buffer->memory);
+  if (offset <= buffer->size && size <= buffer->size - offset)
+    return ibv_reg_mr(domain, memory, size, access);
+  errno = EINVAL;
+  return nullptr;
+}
+
+}  // namespace weft::abi

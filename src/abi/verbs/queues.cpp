@@ -1,0 +1,203 @@
+// QPs and shared receive queues.
+
+#include "abi/verbs/call.h"
+
+namespace weft::abi {
+namespace {
+
+using device::QpHandle;
+using device::QueuePair;
+using device::SharedReceiveQueue;
+
+QueuePair& pair_of(Context& context, ibv_qp* qp) {
+  QueuePair* pair = QpHandle::of(qp).pair;
+  if (pair == nullptr) pair = context.engine().qps.find(qp->qp_num);
+  require(pair != nullptr && pair->type() == qp->qp_type, EINVAL,
+          "the context that made this XRC QP was closed");
+  return *pair;
+}
+
+// Returns the body's errno.
+template <typename Body>
+int post(ibv_context* handle, Body&& body) noexcept {
+  int refusal = 0;
+  const int error = call(handle, [&](Context& context) {
+    context.engine().note_post();
+    refusal = body(context);
+  });
+  if (refusal != 0) errno = refusal;
+  return error != 0 ? error : refusal;
+}
+
+int post_receive(ibv_qp* qp, ibv_recv_wr* work, ibv_recv_wr** refused) {
+  ibv_recv_wr* first_refused = work;
+  const int error = post(
+      qp->context, [&](Context& context) { return pair_of(context, qp).post_receive(work, &first_refused); });
+  if (error != 0 && refused != nullptr) *refused = first_refused;
+  return error;
+}
+
+int post_shared_receive(ibv_srq* queue, ibv_recv_wr* work, ibv_recv_wr** refused) {
+  ibv_recv_wr* first_refused = work;
+  const int error = post(queue->context, [&](Context& /*context*/) {
+    return static_cast<SharedReceiveQueue*>(queue)->post(work, &first_refused);
+  });
+  if (error != 0 && refused != nullptr) *refused = first_refused;
+  return error;
+}
+
+ibv_qp* create_qp(ibv_context* handle, ibv_qp_init_attr_ex* attributes) {
+  return create(handle, [&](Context& context) {
+    // The caller's structure may be an older, shorter one, and must stay as it is if we fail.
+    ibv_qp_init_attr_ex wanted{};
+    const bool newest = (attributes->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0;
+    std::memcpy(&wanted, attributes, newest ? sizeof(wanted) : offsetof(ibv_qp_init_attr_ex, max_tso_header));
+    const QueuePair& pair = context.engine().qps.insert(std::make_unique<QueuePair>(context, wanted));
+    attributes->cap = wanted.cap;
+    if (pair.extended) add_builders(*reinterpret_cast<ibv_qp_ex*>(pair.handle));
+    return pair.handle;
+  });
+}
+
+ibv_qp* open_qp(ibv_context* handle, ibv_qp_open_attr* attributes) {
+  return create(handle, [&](Context& context) {
+    constexpr unsigned kNeeded = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
+    require((attributes->comp_mask & ~IBV_QP_OPEN_ATTR_CONTEXT) == kNeeded &&
+                attributes->qp_type == IBV_QPT_XRC_RECV && attributes->xrcd != nullptr,
+            EINVAL, "only a receiving XRC QP can be opened, by its number and domain");
+    QueuePair* pair = context.engine().qps.find(attributes->qp_num);
+    require(pair != nullptr && pair->xrc_domain &&
+                pair->xrc_domain->share == static_cast<device::XrcDomain*>(attributes->xrcd)->share,
+            EINVAL, "the domain has no such QP in this process");
+    require(pair->openings < std::numeric_limits<std::uint16_t>::max(), ENOMEM,
+            "the QP is open too many times");
+    ibv_qp& qp = context.reopened_qps.make().qp;
+    qp = {.context = handle,
+          .qp_context =
+              (attributes->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT) != 0 ? attributes->qp_context : nullptr,
+          .handle = pair->number,
+          .qp_num = pair->number,
+          .state = pair->state(),
+          .qp_type = IBV_QPT_XRC_RECV};
+    ++pair->openings;
+    return &qp;
+  });
+}
+
+ibv_srq* create_shared_queue(ibv_context* handle, ibv_srq_init_attr_ex* attributes) {
+  return create(handle, [&](Context& context) -> ibv_srq* {
+    return &context.shared_queues.make(context, *attributes);
+  });
+}
+
+int number_shared_queue(ibv_srq* queue, std::uint32_t* number) {
+  if (!static_cast<SharedReceiveQueue*>(queue)->xrc_domain) return errno = EOPNOTSUPP;
+  *number = queue->handle;
+  return 0;
+}
+
+}  // namespace
+
+int post_send(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none) noexcept {
+  ibv_send_wr* first_refused = work;
+  const int error = post(qp->context, [&](Context& context) {
+    return pair_of(context, qp).post_send(work, &first_refused, all_or_none);
+  });
+  if (error != 0 && refused != nullptr) *refused = first_refused;
+  return error;
+}
+
+void add_queue_operations(verbs_context& operations) {
+  operations.create_qp_ex = create_qp;
+  operations.open_qp = open_qp;
+  operations.create_srq_ex = create_shared_queue;
+  operations.get_srq_num = number_shared_queue;
+  operations.context.ops.post_send = [](ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) {
+    return post_send(qp, work, refused, false);
+  };
+  operations.context.ops.post_recv = post_receive;
+  operations.context.ops.post_srq_recv = post_shared_receive;
+}
+
+WEFT_EXPORT ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* attributes) {
+  ibv_qp_init_attr_ex extended{attributes->qp_context, attributes->send_cq, attributes->recv_cq,
+                               attributes->srq,        attributes->cap,     attributes->qp_type,
+                               attributes->sq_sig_all, IBV_QP_INIT_ATTR_PD, domain};
+  ibv_qp* qp = create_qp(domain->context, &extended);
+  attributes->cap = extended.cap;
+  return qp;
+}
+
+WEFT_EXPORT ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
+  const QueuePair* pair = QpHandle::of(qp).pair;
+  return pair != nullptr && pair->extended ? reinterpret_cast<ibv_qp_ex*>(qp) : nullptr;
+}
+
+WEFT_EXPORT int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attributes, int mask) {
+  return call(qp->context, [&](Context& context) {
+    QueuePair& pair = pair_of(context, qp);
+    pair.modify(*attributes, mask);
+    qp->state = pair.state();
+    context.engine().reactor.release_held();
+  });
+}
+
+WEFT_EXPORT int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attributes, int /*mask*/, ibv_qp_init_attr* initial) {
+  return call(qp->context, [&](Context& context) {
+    pair_of(context, qp).query(*attributes, *initial);
+    qp->state = attributes->qp_state;
+  });
+}
+
+WEFT_EXPORT int ibv_destroy_qp(ibv_qp* qp) {
+  return destroy_when_acknowledged(qp->context, [&](Context& context) {
+    device::Engine& engine = context.engine();
+    QueuePair* pair = engine.qps.find(qp->qp_num);
+    require(pair == nullptr || !engine.multicast.is_attached(*pair), EBUSY,
+            "the QP is still attached to a group");
+    context.withdraw_events(qp);
+    if (has_events_in_hand(qp->events_completed)) return false;
+    if (QpHandle::of(qp).pair != nullptr) {
+      pair->handle_closed = true;
+    } else {
+      if (pair != nullptr && !pair->xrc_domain) pair = nullptr;
+      context.reopened_qps.destroy(QpHandle::of(qp));
+    }
+    if (pair != nullptr && --pair->openings == 0) engine.qps.destroy(*pair);
+    engine.reactor.release_held();
+    return true;
+  });
+}
+
+WEFT_EXPORT ibv_srq* ibv_create_srq(ibv_pd* domain, ibv_srq_init_attr* attributes) {
+  ibv_srq_init_attr_ex extended{attributes->srq_context, attributes->attr, IBV_SRQ_INIT_ATTR_PD,
+                                IBV_SRQT_BASIC, domain};
+  ibv_srq* queue = create_shared_queue(domain->context, &extended);
+  attributes->attr = extended.attr;
+  return queue;
+}
+
+WEFT_EXPORT int ibv_modify_srq(ibv_srq* queue, ibv_srq_attr* attributes, int mask) {
+  return call(queue->context, [&](Context& /*context*/) {
+    static_cast<SharedReceiveQueue*>(queue)->modify(*attributes, mask);
+  });
+}
+
+WEFT_EXPORT int ibv_query_srq(ibv_srq* queue, ibv_srq_attr* attributes) {
+  return call(queue->context,
+              [&](Context& /*context*/) { *attributes = static_cast<SharedReceiveQueue*>(queue)->query(); });
+}
+
+WEFT_EXPORT int ibv_destroy_srq(ibv_srq* handle) {
+  return destroy_when_acknowledged(handle->context, [&](Context& context) {
+    auto& queue = *static_cast<SharedReceiveQueue*>(handle);
+    if (queue.users == 0) {
+      context.withdraw_events(handle);
+      if (has_events_in_hand(handle->events_completed)) return false;
+    }
+    context.shared_queues.destroy(queue);
+    return true;
+  });
+}
+
+}  // namespace weft::abi

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+
+#include "base/interfaces.h"
+#include "base/settings.h"
+#include "device/domains.h"
+#include "transport/link.h"
+
+namespace weft::device {
+
+// Where an address vector leads. It has no constructor, because work requests keep it in a union.
+struct Path {
+  std::array<std::uint8_t, 16> destination;
+  std::uint32_t flow_label : 20;
+  std::uint32_t service_level : 4;
+  std::uint32_t traffic_class : 8;
+  std::uint8_t source_index;
+  std::uint8_t hop_limit;
+  bool global;
+};
+
+struct AddressHandle : ibv_ah {
+  AddressHandle(Domain& owner, const Path& to) : ibv_ah{owner.context, &owner}, domain(&owner), path(to) {}
+
+  Use<Domain> domain;
+  Path path;
+};
+
+// The 40 bytes before a datagram's payload.
+using RouteHeader = std::array<std::byte, sizeof(ibv_grh)>;
+
+// The port's addresses, and the translation between verbs' addresses and IP's.
+class Addressing {
+ public:
+  Addressing(const Settings& settings, const Interfaces& interfaces)
+      : settings_(settings), interfaces_(interfaces) {}
+
+  [[nodiscard]] bool is_ethernet() const { return settings_.link_layer == LinkLayer::kEthernet; }
+  [[nodiscard]] const std::vector<InterfaceAddress>& table() const { return interfaces_.offered(); }
+  [[nodiscard]] ibv_gid gid_of(const IpAddress& address) const;
+  static IpAddress address_of(const ibv_gid& gid);
+
+  // Throws EINVAL for a vector that hardware would refuse.
+  [[nodiscard]] Path path_of(const ibv_ah_attr& vector) const;
+  [[nodiscard]] const IpAddress& source_of(const Path& path) const {
+    return table()[path.source_index].address;
+  }
+  [[nodiscard]] transport::Route route_of(const IpAddress& source, const IpAddress& destination,
+                                          std::uint16_t port) const;
+  // Port 0 if no process could have that QP.
+  [[nodiscard]] transport::Route route_to_qp(const Path& path, std::uint32_t qp) const;
+
+  [[nodiscard]] RouteHeader route_header(const Path& path, std::uint32_t payload_size) const;
+  // The way back to a datagram's sender.
+  [[nodiscard]] ibv_ah_attr reply_vector(const ibv_wc& completion, const ibv_grh* header) const;
+
+ private:
+  const Settings& settings_;
+  const Interfaces& interfaces_;
+};
+
+}  // namespace weft::device

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "transport/direct_access.h"
+#include "transport/link.h"
+
+namespace weft::device {
+
+// A responder's word that one QP may use a key on a range of its memory, which we have mapped.
+struct Permit {
+  std::uint32_t qp = 0;
+  std::uint32_t key = 0;
+  std::uint32_t peer_qp = 0;
+  std::uint32_t rights = 0;
+  std::uint64_t start = 0;
+  std::uint64_t size = 0;
+  std::byte* memory = nullptr;
+};
+
+// The permits that one peer has given. A cache: a request whose permit is lost asks for another.
+class Permits {
+ public:
+  // Takes a kPermit frame.
+  void add(transport::DirectAccess& access, const transport::Frame& frame, const transport::Ticket& ticket);
+  void clear();
+
+  [[nodiscard]] const Permit* find(std::uint32_t qp, std::uint32_t key) const {
+    if (used_ == 0) return nullptr;
+    const Permit& permit = slots_[slot_for(qp, key)];
+    return permit.qp == 0 ? nullptr : &permit;
+  }
+  // They are good in this era alone.
+  [[nodiscard]] std::uint64_t era() const { return era_; }
+
+ private:
+  // The permit's slot, or the free one where it belongs.
+  [[nodiscard]] std::size_t slot_for(std::uint32_t qp, std::uint32_t key) const {
+    // QPs made together have neighbouring numbers, and so get neighbouring slots; keys are random.
+    for (std::size_t slot = qp + (key >> 8);; ++slot) {
+      const Permit& permit = slots_[slot & mask_];
+      if (permit.qp == 0 || (permit.qp == qp && permit.key == key)) return slot & mask_;
+    }
+  }
+  void insert(const Permit& permit);
+
+  std::vector<Permit> slots_;
+  std::size_t mask_ = 0;
+  std::size_t used_ = 0;
+  std::uint64_t era_ = 0;
+};
+
+}  // namespace weft::device

@@ -1,0 +1,106 @@
+#include "device/process.h"
+
+#include <pthread.h>
+
+#include <mutex>
+
+#include "device/engine.h"
+#include "device/memory_hooks.h"
+#include "device/stats.h"
+
+namespace weft::device {
+namespace {
+
+using transport::shm::MovedPages;
+
+constexpr std::uintptr_t kTopOfMemory = ~std::uintptr_t{0};
+
+// Taken before the engine's own lock.
+constinit Lock opening;
+constinit Engine* the_engine = nullptr;
+constinit int contexts = 0;
+
+void move_back(std::uintptr_t start, std::uintptr_t end) {
+  if (!MovedPages::overlaps(start, end)) return;
+  const std::lock_guard outer(opening);
+  if (the_engine == nullptr) return;
+  const std::lock_guard inner(the_engine->lock);
+  the_engine->page_policy.move_back(start, end);
+}
+
+// A child must get its own copy of moved pages, as of all others.
+void before_fork() {
+  opening.lock();
+  if (the_engine == nullptr) return;
+  the_engine->lock.lock();
+  the_engine->page_policy.move_back(0, kTopOfMemory);
+}
+
+void after_fork_in_parent() {
+  if (the_engine != nullptr) the_engine->lock.unlock();
+  opening.unlock();
+}
+
+void after_fork_in_child() {
+  Fd::close_all();
+  MovedPages::forget_all();
+  process_stats() = {};
+  opening.reset();
+  contexts = 0;
+  if (Engine* inherited = std::exchange(the_engine, nullptr)) {
+    inherited->orphaned = true;
+    inherited->lock.reset();
+  }
+}
+
+void watch_process() {
+  static constinit bool watching = false;
+  if (watching) return;
+  require(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0, ENOMEM,
+          "out of memory");
+  install_memory_hooks({MovedPages::discard, move_back});
+  watching = true;
+}
+
+void retire_engine() {
+  const std::unique_ptr<Engine> retired(std::exchange(the_engine, nullptr));
+  retired->wind_down();
+  if (retired->network) process_stats().keep(retired->network->shared_memory());
+}
+
+// Programs often exit with everything open, while a peer still waits for an acknowledgement.
+[[gnu::destructor]] void at_exit() {
+  if (!opening.try_lock()) return;
+  if (the_engine != nullptr) the_engine->wind_down();
+  opening.unlock();
+}
+
+}  // namespace
+
+Context& open_context(ibv_device& device) {
+  const std::lock_guard outer(opening);
+  watch_process();
+  if (the_engine == nullptr) the_engine = new Engine();
+  try {
+    const std::lock_guard inner(the_engine->lock);
+    auto* context = new Context(*the_engine, device);
+    if (++contexts == 1) the_engine->write_stats(false);
+    return *context;
+  } catch (const std::exception&) {
+    if (contexts == 0) retire_engine();
+    throw;
+  }
+}
+
+void close_context(Context& context) {
+  if (context.engine().orphaned) return;
+  const std::lock_guard outer(opening);
+  {
+    const std::lock_guard inner(the_engine->lock);
+    delete &context;
+    if (contexts > 1) the_engine->write_stats(false);
+  }
+  if (--contexts == 0) retire_engine();
+}
+
+}  // namespace weft::device

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "device/permits.h"
+#include "device/send_queue.h"
+
+namespace weft::device {
+
+class Channel;
+class QueuePair;
+
+// Carries out a QP's send queue, in order, and completes it in order. Links lose nothing, so a request is
+// sent again only when the responder has refused it for now.
+class Requester {
+ public:
+  explicit Requester(QueuePair& qp) : qp_(qp) {}
+
+  void on_posted();
+  void take_turn(Channel& channel);
+  void start_draining();
+  // Completes everything posted as flushed.
+  void flush();
+  void reset();
+  void leave_channel();
+  void fail_oldest(ibv_wc_status status);
+
+  // All messages before this one have been carried out.
+  void on_ack(std::uint32_t message);
+  std::uint32_t on_response(const transport::Frame& frame, transport::Payload payload);
+  void on_refusal(const transport::Frame& frame);
+  void on_receive_posted(std::uint8_t attempt);
+  void retry(std::uint8_t attempt);
+  // True if the QP failed by it.
+  bool on_lost(const Channel& channel, bool unanswered_call);
+
+  [[nodiscard]] Channel* channel() const { return channel_; }
+  // Whether nothing is being sent or awaited.
+  [[nodiscard]] bool is_idle() const;
+
+ private:
+  enum class Step : std::uint8_t { kGoOn, kWait, kNoRoom };
+  static constexpr std::uint16_t kOpenWindow = 0xffff;
+
+  [[nodiscard]] std::uint32_t limit() const;
+  [[nodiscard]] bool is_drained() const;
+  void choose_channel();
+  void schedule();
+  void run();
+  void send_datagrams();
+  bool settle_here(SendRequest& request);
+  Step advance(SendRequest& request, std::size_t& sent);
+  Step send_frame(SendRequest& request, std::uint8_t flags, std::size_t& sent);
+  bool locate(SendRequest& request, std::uint32_t offset, std::uint32_t length, LocalMemory& memory) const;
+  void complete(ibv_wc_status status);
+  void finish_sent();
+  bool acknowledge(std::uint32_t message);
+  void sleep(Duration span);
+
+  // In requester_direct.cpp.
+  [[nodiscard]] std::byte* permitted_memory(const SendRequest& request) const;
+  [[nodiscard]] bool is_worth_waiting_for(const SendRequest& request) const;
+  Step do_directly(SendRequest& request, std::byte* remote, std::size_t& sent);
+
+  QueuePair& qp_;
+  Channel* channel_ = nullptr;
+  std::uint32_t next_ = 0;    // The first request that is not wholly sent.
+  std::uint32_t offset_ = 0;  // How much of it is.
+  std::uint32_t drain_until_ = 0;
+  std::uint32_t waited_us_ = 0;         // For a responder that is not ready.
+  std::uint16_t window_ = kOpenWindow;  // Narrows after a refusal, since all that follows one is wasted.
+  std::uint8_t responses_due_ = 0;
+  std::uint8_t attempt_ = 0;
+  std::uint8_t rnr_failures_ = 0;
+  bool scheduled_ : 1 = false;
+  bool sleeping_ : 1 = false;
+  bool direct_ : 1 = false;  // The offset counts bytes that we copied ourselves.
+};
+
+}  // namespace weft::device

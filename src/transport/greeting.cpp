@@ -1,0 +1,66 @@
+#include "transport/greeting.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/syscall.h"
+#include "transport/sockets.h"
+
+namespace weft::transport {
+
+Greeting::Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route)
+    : socket_(std::move(socket)), handshake_(std::move(handshake)), owner_(owner), route_(route) {}
+
+bool Greeting::advance() {
+  while (error_ == 0 && send_output() && handshake_.verdict() == auth::Verdict::kPending) {
+    std::array<std::byte, 128> input{};
+    const std::size_t wanted = std::min(handshake_.wanted(), input.size());
+    const long count = system_call(SYS_recvfrom, socket_.get(), input.data(), wanted, 0, nullptr, nullptr);
+    if (count == -EAGAIN) return false;
+    if (count <= 0) fail_by_socket(count == 0 ? ECONNRESET : static_cast<int>(-count));
+    if (count > 0) handshake_.feed(std::span(input).first(count));
+  }
+  if (error_ != 0) return true;
+  const auth::Verdict verdict = handshake_.verdict();
+  if (verdict != auth::Verdict::kPending && verdict != auth::Verdict::kAccepted) {
+    fail(verdict == auth::Verdict::kOtherKey ? EACCES : EPROTO, handshake_.explanation());
+  }
+  return verdict != auth::Verdict::kPending;
+}
+
+// The messages are far smaller than any socket buffer, so only an unfinished connect makes one wait.
+bool Greeting::send_output() {
+  const std::vector<std::byte> more = handshake_.take_output();
+  output_.insert(output_.end(), more.begin(), more.end());
+  if (output_.empty()) return true;
+  const long count =
+      system_call(SYS_sendto, socket_.get(), output_.data(), output_.size(), MSG_NOSIGNAL, nullptr, 0);
+  if (count == -EAGAIN && !connected_) return false;
+  if (count != static_cast<long>(output_.size())) {
+    fail_by_socket(count < 0 ? static_cast<int>(-count) : ECONNRESET);
+    return false;
+  }
+  connected_ = true;
+  output_.clear();
+  return true;
+}
+
+void Greeting::fail(int error, std::string cause) {
+  error_ = error;
+  cause_ = std::move(cause);
+}
+
+void Greeting::fail_by_socket(int error) { fail(loss_error(error), explain_failed_call(error, route_)); }
+
+std::string explain_failed_call(int error, const Route& route) {
+  if (error == ECONNREFUSED) {
+    return route.remote.is_loopback()
+               ? "connection refused; that process has ended, or runs on another host and needs --interface"
+               : "connection refused; that process has ended, or was started without --interface";
+  }
+  if (error == ETIMEDOUT) return "no answer; the host is down, or a firewall blocks the port";
+  if (error == ECONNRESET || error == EPIPE) return "it closed the connection during the handshake";
+  return std::strerror(error);
+}
+
+}  // namespace weft::transport

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+
+#include "auth/handshake.h"
+#include "base/fd.h"
+#include "transport/link.h"
+
+namespace weft::transport {
+
+// A new socket, until the key handshake on it has ended.
+class Greeting {
+ public:
+  // The owner and the route are a caller's; a listener has none yet.
+  Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route);
+
+  // Does the I/O that is possible now. True once there is an outcome.
+  bool advance();
+  void fail(int error, std::string cause);
+  // Whether the other host has at least taken the connection, as it does for a stopped process.
+  [[nodiscard]] bool connected() const { return connected_; }
+
+  [[nodiscard]] int error() const { return error_; }
+  [[nodiscard]] const std::string& cause() const { return cause_; }
+  [[nodiscard]] const auth::Call& call() const { return handshake_.call(); }
+  [[nodiscard]] LinkOwner* owner() const { return owner_; }
+  [[nodiscard]] const Route& route() const { return route_; }
+  Fd& socket() { return socket_; }
+
+ private:
+  bool send_output();
+  void fail_by_socket(int error);
+
+  Fd socket_;
+  auth::Handshake handshake_;
+  LinkOwner* owner_;
+  Route route_;
+  std::vector<std::byte> output_;
+  bool connected_ = false;
+  int error_ = 0;
+  std::string cause_;
+};
+
+// What a user should know when a call fails with this socket error.
+std::string explain_failed_call(int error, const Route& route);
+
+}  // namespace weft::transport

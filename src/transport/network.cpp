@@ -1,0 +1,207 @@
+#include "transport/network.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/syscall.h"
+#include "transport/sockets.h"
+#include "transport/tcp/tcp_link.h"
+
+namespace weft::transport {
+namespace {
+
+using namespace std::chrono_literals;
+using auth::Carrier;
+
+constexpr Duration kConnectTime = 10s;
+constexpr Duration kAcceptPause = 50ms;
+// Callers who have proved nothing yet. Past this the oldest is dropped, so that silent ones keep nobody out.
+constexpr std::size_t kMostStrangers = 256;
+
+}  // namespace
+
+Network::Network(const Settings& settings, const Interfaces& interfaces, Reactor& reactor, Acceptor& acceptor)
+    : settings_(settings),
+      interfaces_(interfaces),
+      reactor_(reactor),
+      acceptor_(acceptor),
+      signer_(auth::load_key()),
+      shared_memory_(settings, reactor),
+      alarm_(reactor, [this] { on_alarm(); }) {}
+
+void Network::start() {
+  if (started_) return;
+  reactor_.start([this] { shared_memory_.show_life(); });
+  started_ = true;
+}
+
+bool Network::allows(Carrier carrier) const {
+  if (carrier == Carrier::kShm) return shared_memory_.available();
+  return settings_.transport == TransportChoice::kAuto || settings_.transport == TransportChoice::kTcp;
+}
+
+std::uint16_t Network::claim_port() {
+  for (int port = settings_.first_port + 1; port <= settings_.last_port; ++port) {
+    if (try_port(port)) return ports_.emplace_back(port);
+  }
+  throw SetupError(ENOMEM, "every port from " + std::to_string(settings_.first_port + 1) + " to " +
+                               std::to_string(settings_.last_port) + " is taken; choose others with --ports");
+}
+
+bool Network::try_port(std::uint16_t port) {
+  std::vector<Listener> made;
+  const auto add = [&](Fd socket, const IpAddress& address, Carrier carrier) {
+    made.push_back({std::move(socket), {.to_address = address, .to_port = port, .carrier = carrier}});
+    return static_cast<bool>(made.back().socket);
+  };
+  if (!add(listen_tcp(kLoopback, port, settings_), kLoopback, Carrier::kTcp)) return false;
+  if (allows(Carrier::kShm) && !add(listen_local(port), kLoopback, Carrier::kShm)) return false;
+  for (const InterfaceAddress& offered : interfaces_.offered()) {
+    if (offered.address.is_loopback()) continue;
+    if (!add(listen_tcp(offered.address, port, settings_), offered.address, Carrier::kTcp)) return false;
+  }
+  for (Listener& listener : made) {
+    const int fd = listener.socket.get();
+    listeners_.emplace(fd, std::move(listener));
+    reactor_.watch(fd, EPOLLIN, *this, Reactor::Duty::kControl);
+  }
+  return true;
+}
+
+bool Network::on_ready(int fd, std::uint32_t /*events*/) {
+  if (const auto listener = listeners_.find(fd); listener != listeners_.end()) {
+    accept_calls(listener->second);
+    return false;
+  }
+  const auto pending =
+      std::ranges::find(pending_, fd, [](Pending& each) { return each.greeting.socket().get(); });
+  if (pending->greeting.advance()) {
+    conclude(pending);
+  } else if (pending->greeting.connected()) {
+    reactor_.change(fd, EPOLLIN);
+  }
+  return false;
+}
+
+void Network::accept_calls(const Listener& listener) {
+  // A bounded number, so that handshakes under way get their turn before they are pushed out.
+  for (int count = 0; count < 16; ++count) {
+    const long result =
+        system_call(SYS_accept4, listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    const bool exhausted = result == -EMFILE || result == -ENFILE || result == -ENOMEM || result == -ENOBUFS;
+    if (strangers_ > (exhausted ? 0 : kMostStrangers)) {
+      const auto oldest =
+          std::ranges::find(pending_, nullptr, [](Pending& each) { return each.greeting.owner(); });
+      if (!oldest->greeting.advance()) oldest->greeting.fail(ETIMEDOUT, "");
+      conclude(oldest);
+    } else if (exhausted) {
+      reactor_.change(listener.socket.get(), 0);
+      ring_by(Clock::now() + kAcceptPause);
+    }
+    Fd socket(result);
+    if (!socket) return;
+    const Carrier carrier = listener.here.carrier;
+    if (carrier == Carrier::kShm && !own_users_process(socket)) continue;
+    const int fd = socket.get();
+    const auto handshake = auth::Handshake::as_listener(signer_, listener.here, allows(carrier));
+    PendingList made;
+    made.push_back({Greeting(std::move(socket), handshake, nullptr, {}), kNever});
+    reactor_.watch(fd, EPOLLIN, *this, Reactor::Duty::kControl);
+    pending_.splice(pending_.end(), made);
+    ++strangers_;
+  }
+}
+
+void Network::dial(const Route& route, LinkOwner& owner) {
+  auth::Call call{.from_address = route.local,
+                  .to_address = route.remote,
+                  .from_port = ports_.empty() ? std::uint16_t{0} : ports_.front(),
+                  .to_port = route.port,
+                  .lane = route.lane};
+  Pending& pending = pending_.emplace_back(
+      Greeting({}, auth::Handshake::as_caller(signer_, call), &owner, route), Clock::now() + kConnectTime);
+  try {
+    Fd socket = open_call(route, call);
+    pending.greeting = Greeting(std::move(socket), auth::Handshake::as_caller(signer_, call), &owner, route);
+    reactor_.watch(pending.greeting.socket().get(), EPOLLIN | EPOLLOUT, *this, Reactor::Duty::kControl);
+  } catch (const SetupError& error) {
+    pending.greeting.fail(loss_error(error.code()), error.what());
+  } catch (const Error& error) {
+    pending.greeting.fail(loss_error(error.code()), explain_failed_call(error.code(), route));
+  }
+  if (pending.greeting.error() != 0) pending.deadline = Clock::now();
+  ring_by(pending.deadline);
+}
+
+Fd Network::open_call(const Route& route, auth::Call& call) {
+  const bool local = route.remote.is_loopback();
+  if (!local && route.local.is_loopback())
+    throw SetupError(EHOSTUNREACH, explain_missing_interface(route.remote));
+  const bool forced = settings_.transport == TransportChoice::kShm;
+  if (forced && !local)
+    throw SetupError(EHOSTUNREACH, "it is another host, which --transport shm cannot reach");
+  if (local && allows(Carrier::kShm)) {
+    try {
+      Fd socket = connect_local(route.port);
+      if (!own_users_process(socket)) throw SetupError(EACCES, "it belongs to another user, so needs TCP");
+      call.carrier = Carrier::kShm;
+      return socket;
+    } catch (const SetupError&) {
+      if (forced) throw;
+    } catch (const Error& error) {
+      if (forced && error.code() != ECONNREFUSED) throw;
+      if (forced)
+        throw SetupError(ECONNREFUSED,
+                         "connection refused; that process has ended, or is forced to another transport");
+    }
+  }
+  return connect_tcp(route, settings_);
+}
+
+void Network::conclude(PendingList::iterator pending) {
+  Greeting greeting = std::move(pending->greeting);
+  pending_.erase(pending);
+  if (greeting.owner() == nullptr) --strangers_;
+  if (greeting.socket()) reactor_.unwatch(greeting.socket().get());
+  if (greeting.error() == 0) return connect_link(greeting);
+  if (greeting.owner() != nullptr) greeting.owner()->on_lost(greeting.error(), greeting.cause());
+}
+
+void Network::connect_link(Greeting& greeting) {
+  const auth::Call& call = greeting.call();
+  LinkOwner& owner = greeting.owner() != nullptr
+                         ? *greeting.owner()
+                         : acceptor_.accept({call.to_address, call.from_address, call.from_port, call.lane});
+  std::unique_ptr<Link> link;
+  try {
+    link = call.carrier == Carrier::kShm
+               ? shared_memory_.make_link(std::move(greeting.socket()), owner)
+               : std::make_unique<tcp::TcpLink>(std::move(greeting.socket()), reactor_, owner, settings_);
+  } catch (const std::exception& error) {
+    return owner.on_lost(ECONNRESET, error.what());
+  }
+  owner.on_connected(std::move(link));
+}
+
+void Network::on_alarm() {
+  for (const auto& [fd, listener] : listeners_) reactor_.change(fd, EPOLLIN);
+  const Instant now = Clock::now();
+  for (auto next = pending_.begin(); next != pending_.end();) {
+    const auto pending = next++;
+    Greeting& greeting = pending->greeting;
+    if (greeting.error() == 0 && pending->deadline <= now && !greeting.connected()) {
+      greeting.fail(ETIMEDOUT, explain_failed_call(ETIMEDOUT, greeting.route()));
+    }
+    if (greeting.error() != 0) {
+      conclude(pending);
+    } else if (!greeting.connected()) {
+      ring_by(pending->deadline);
+    }
+  }
+}
+
+void Network::ring_by(Instant deadline) { alarm_.set(std::min(alarm_.deadline(), deadline)); }
+
+}  // namespace weft::transport

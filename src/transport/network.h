@@ -1,0 +1,66 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "auth/signer.h"
+#include "base/interfaces.h"
+#include "base/settings.h"
+#include "transport/greeting.h"
+#include "transport/reactor.h"
+#include "transport/shm/hub.h"
+
+namespace weft::transport {
+
+// Makes links: it holds this process's ports, answers calls, and chooses the transport for calls of its own.
+class Network final : private Watcher {
+ public:
+  Network(const Settings& settings, const Interfaces& interfaces, Reactor& reactor, Acceptor& acceptor);
+
+  // Starts the background thread, once.
+  void start();
+  // Listens on the lowest free port, for every transport. Throws SetupError when none is left.
+  std::uint16_t claim_port();
+  // The owner hears of the outcome later, never from inside this call.
+  void dial(const Route& route, LinkOwner& owner);
+
+  [[nodiscard]] const std::vector<std::uint16_t>& ports() const { return ports_; }
+  [[nodiscard]] const auth::Signer& signer() const { return signer_; }
+  shm::Hub& shared_memory() { return shared_memory_; }
+
+ private:
+  struct Listener {
+    Fd socket;
+    auth::Call here;
+  };
+  struct Pending {
+    Greeting greeting;
+    Instant deadline;
+  };
+  using PendingList = std::list<Pending>;
+
+  bool on_ready(int fd, std::uint32_t events) override;
+  bool try_port(std::uint16_t port);
+  void accept_calls(const Listener& listener);
+  Fd open_call(const Route& route, auth::Call& call);
+  void conclude(PendingList::iterator pending);
+  void connect_link(Greeting& greeting);
+  void on_alarm();
+  void ring_by(Instant deadline);
+  [[nodiscard]] bool allows(auth::Carrier carrier) const;
+
+  const Settings& settings_;
+  const Interfaces& interfaces_;
+  Reactor& reactor_;
+  Acceptor& acceptor_;
+  auth::Signer signer_;
+  shm::Hub shared_memory_;
+  std::vector<std::uint16_t> ports_;
+  std::map<int, Listener> listeners_;
+  PendingList pending_;  // Oldest first.
+  std::size_t strangers_ = 0;
+  bool started_ = false;
+  Reactor::Alarm alarm_;
+};
+
+}  // namespace weft::transport

@@ -1,0 +1,91 @@
+#include "transport/shm/hub.h"
+
+#include "base/error.h"
+#include "base/valgrind.h"
+
+namespace weft::transport::shm {
+
+Hub::Hub(const Settings& settings, Reactor& reactor)
+    : reactor_(reactor), cross_copies_(settings.shm_cross_copy && !under_valgrind()) {
+  if (!settings.shm_move_pages) never_moves_ = "turned off by WEFT_SHM_MOVE_PAGES";
+  if (under_valgrind()) never_moves_ = "Valgrind cannot see another process's stores";
+  if (settings.transport != TransportChoice::kAuto && settings.transport != TransportChoice::kShm) {
+    unavailable_ = "another transport is forced";
+    return;
+  }
+  try {
+    pages_.emplace(file_.emplace());
+    reactor.set_memory_source(this);
+  } catch (const Error& error) {
+    unavailable_ = std::string("shared memory does not work here: ") + error.what();
+    if (settings.transport == TransportChoice::kShm) throw SetupError(error.code(), unavailable_);
+  }
+}
+
+void Hub::show_life() {
+  if (file_) file_->show_life();
+}
+
+std::unique_ptr<Link> Hub::make_link(Fd socket, LinkOwner& owner) {
+  return std::make_unique<ShmLink>(std::move(socket), *this, owner);
+}
+
+bool Hub::poll() {
+  bool found = false;
+  for (ShmLink* link : links_) found |= link->poll();
+  return found;
+}
+
+bool Hub::ask_for_doorbell(bool on) {
+  if (!std::exchange(asking_, on) && !on) return false;
+  bool changed = false;
+  for (ShmLink* link : links_) changed |= link->ask_for_doorbell(on);
+  return changed;
+}
+
+bool Hub::move_pages(std::uintptr_t start, std::uintptr_t end) {
+  if (!pages_ || never_moves_ != nullptr) return false;
+  last_obstacle_ = pages_->move(start, end, reactor_.thread_count());
+  return last_obstacle_ == nullptr;
+}
+
+void Hub::move_back(std::uintptr_t start, std::uintptr_t end,
+                    const std::function<bool(const Segment&)>& keep) {
+  std::vector<Segment> leaving;
+  for (const Segment* segment = nullptr; pages_ && (segment = pages_->first_in(start, end)) != nullptr;
+       start = segment->end) {
+    if (!keep || !keep(*segment)) leaving.push_back(*segment);
+  }
+  if (leaving.empty()) return;
+  revoke_tickets();
+  restore(leaving);
+}
+
+void Hub::revoke_tickets() {
+  for (ShmLink* link : links_) ticket_holder_stuck_ |= !link->revoke_tickets();
+  // When it runs again it will finish its copy, which must then land nowhere.
+  if (ticket_holder_stuck_) restore(pages_->segments());
+  ticket_holder_stuck_ = false;
+}
+
+void Hub::restore(const std::vector<Segment>& segments) {
+  for (const Segment& segment : segments) {
+    for (ShmLink* link : links_) link->recall({.start = segment.start, .end = segment.end});
+    pages_->restore(segment, reactor_.thread_count(), ticket_holder_stuck_);
+  }
+}
+
+std::string Hub::cross_copy_status() const {
+  if (!file_) return unavailable_;
+  if (!cross_copies_)
+    return under_valgrind() ? "not used under Valgrind" : "turned off by WEFT_SHM_CROSS_COPY";
+  if (tally_.cross_copy_error == 0) return "on";
+  return std::string("process_vm_readv is refused: ") + std::strerror(tally_.cross_copy_error);
+}
+
+std::string Hub::page_moving_status() const {
+  if (!file_) return unavailable_;
+  return never_moves_ != nullptr ? never_moves_ : last_obstacle_ != nullptr ? last_obstacle_ : "on";
+}
+
+}  // namespace weft::transport::shm

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "base/settings.h"
+#include "transport/shm/shm_link.h"
+
+namespace weft::transport::shm {
+
+// What all of a process's shared-memory links have in common.
+class Hub final : private MemorySource {
+ public:
+  // Throws only if the transport is forced and cannot work.
+  Hub(const Settings& settings, Reactor& reactor);
+
+  [[nodiscard]] bool available() const { return file_.has_value(); }
+  // Must be called by a thread that lives as long as the links do.
+  void show_life();
+  std::unique_ptr<Link> make_link(Fd socket, LinkOwner& owner);
+
+  // Moves what it safely can of the range onto the shared file. False if it could not look, or moved nothing.
+  bool move_pages(std::uintptr_t start, std::uintptr_t end);
+  void forbid_moving(const char* reason) {
+    if (never_moves_ == nullptr) never_moves_ = reason;
+  }
+  // Makes private again each segment that overlaps the range, unless `keep` wants it.
+  void move_back(std::uintptr_t start, std::uintptr_t end,
+                 const std::function<bool(const Segment&)>& keep = {});
+  // On return no peer touches our memory until it is given a new ticket.
+  void revoke_tickets();
+  [[nodiscard]] const MovedPages* pages() const { return pages_ ? &*pages_ : nullptr; }
+
+  [[nodiscard]] const Tally& tally() const { return tally_; }
+  // "on", or the reason why not.
+  [[nodiscard]] std::string cross_copy_status() const;
+  [[nodiscard]] std::string page_moving_status() const;
+
+ private:
+  friend ShmLink;
+
+  bool poll() override;
+  bool ask_for_doorbell(bool on) override;
+  void restore(const std::vector<Segment>& segments);
+
+  Reactor& reactor_;
+  std::string unavailable_;
+  std::optional<OwnFile> file_;
+  std::optional<MovedPages> pages_;
+  std::vector<ShmLink*> links_;
+  Tally tally_;
+  const char* never_moves_ = nullptr;
+  const char* last_obstacle_ = nullptr;
+  int wide_windows_left_ = 4;
+  bool cross_copies_;
+  bool asking_ = false;
+  bool ticket_holder_stuck_ = false;
+};
+
+}  // namespace weft::transport::shm

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "transport/frame.h"
+
+// One direction of a link, in a slot of the writer's file. Either side may find anything here: a field is
+// copied once, and the copy is checked.
+namespace weft::transport::shm {
+
+enum class Place : std::uint32_t {
+  kCell,
+  kRing,     // At `position` in the ring's data.
+  kSegment,  // At `position` in moved pages.
+  kProcess,  // At the address `position` in the writer.
+  // The writer may change the two above into these at any time, so a reader looks again after copying.
+  kSpill,
+  kUnreadable,
+};
+
+struct Reference {
+  std::uint64_t position = 0;
+  std::uint64_t segment = 0;
+  std::uint64_t segment_size = 0;
+};
+
+// The stamp, the frame and eight bytes of payload share a cache line.
+struct alignas(128) Cell {
+  std::atomic<std::uint32_t> stamp;  // The cell's number plus one, stored last.
+  std::atomic<Place> place;
+  Frame frame;
+  std::array<std::byte, 72> body;  // The payload, or a Reference.
+};
+static_assert(sizeof(Cell) == 128);
+
+enum class Presence : std::uint32_t { kOutside, kInside, kAbandoned };
+
+// Words are grouped by who writes them and how often, each group on lines of its own.
+struct Ring {
+  static constexpr std::uint32_t kCells = 256;
+  static constexpr std::size_t kDataSize = 512 * 1024;
+  // Each cell has its own place for a spill, further on in the slot and never mapped.
+  static constexpr std::uint64_t spill_offset(std::uint32_t number) {
+    return (std::uint64_t{1} << 20) + number % kCells * kLongestPayload;
+  }
+
+  // The reader's, often.
+  alignas(128) std::atomic<std::uint32_t> consumed;
+  // The reader's, seldom.
+  alignas(128) std::atomic<std::uint32_t> wants_doorbell;
+  std::atomic<std::uint32_t> wants_spill;
+  std::atomic<std::uint32_t> can_cross_copy;
+  std::atomic<std::uint32_t> era;
+  // The writer's, often: whether it is touching the reader's memory under a ticket.
+  alignas(128) std::atomic<Presence> presence;
+  std::atomic<std::uint64_t> bytes_written, bytes_read;
+  // The writer's, seldom.
+  alignas(128) std::atomic<std::uint32_t> wants_room;
+
+  std::array<Cell, kCells> cells;
+  std::array<std::byte, kDataSize> data;
+};
+static_assert(sizeof(Ring) <= Ring::spill_offset(0));
+
+// Payload bytes by the way that they moved, sent and received together.
+struct Tally {
+  std::uint64_t ring_bytes = 0;
+  std::uint64_t copied_bytes = 0;
+  std::uint64_t mapped_bytes = 0;
+  int cross_copy_error = 0;  // Why a peer's memory could not be read, the last time that happened.
+};
+
+}  // namespace weft::transport::shm

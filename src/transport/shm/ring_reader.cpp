@@ -1,0 +1,146 @@
+#include "transport/shm/ring_reader.h"
+
+#include <sys/mman.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/syscall.h"
+#include "transport/pieces.h"
+
+namespace weft::transport::shm {
+namespace {
+
+// Acknowledgements go out between turns, and keep the writer's queue from running dry.
+constexpr int kCellsPerTurn = 64;
+constexpr std::size_t kBytesPerTurn = 1024 * 1024;
+
+std::uint64_t checked_slot(std::uint64_t slot) {
+  require(is_slot(slot), EPROTO, "it named an impossible ring");
+  return slot;
+}
+
+bool lies_within(std::uint64_t position, std::uint64_t size, std::uint64_t limit) {
+  return position <= limit && size <= limit - position;
+}
+
+}  // namespace
+
+RingReader::RingReader(PeerFile& file, std::uint64_t slot, LinkOwner& owner, Tally& tally)
+    : file_(file),
+      slot_(checked_slot(slot)),
+      owner_(owner),
+      tally_(tally),
+      mapping_(file.fd(), sizeof(Ring), PROT_READ | PROT_WRITE, slot),
+      ring_(reinterpret_cast<Ring*>(mapping_.data())) {}
+
+void RingReader::try_cross_copy(pid_t process, std::uint64_t address) {
+  std::byte sample{};
+  const iovec local{&sample, 1};
+  const iovec remote{reinterpret_cast<void*>(address), 1};
+  const long count = system_call(SYS_process_vm_readv, process, &local, 1, &remote, 1, 0);
+  if (count == 1) process_ = process;
+  if (count != 1) tally_.cross_copy_error = static_cast<int>(-count);
+  ring_->can_cross_copy = count == 1 ? 1 : 0;
+}
+
+RingReader::State RingReader::advance() {
+  State state = State::kMore;
+  std::size_t bytes = 0;
+  for (int count = 0; count < kCellsPerTurn && bytes < kBytesPerTurn && state == State::kMore; ++count) {
+    state = has_input() ? deliver() : State::kDrained;
+    bytes += left_;
+  }
+  ring_->consumed.store(consumed_, std::memory_order_release);
+  return state;
+}
+
+RingReader::State RingReader::deliver() {
+  const Cell& current = cell();
+  Frame frame = current.frame;
+  place_ = current.place.load(std::memory_order_acquire);
+  // From here on only the copies count, whatever the compiler might think of reading the cell again.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  Payload payload{.bytes = current.body.data()};
+  bool valid = frame.length <= current.body.size();
+  if (place_ != Place::kCell) {
+    reference_ = load_bytes<Reference>(current.body.data());
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    const std::uint64_t limit = place_ == Place::kRing ? Ring::kDataSize : reference_.segment_size;
+    valid = frame.length <= kLongestPayload && place_ <= Place::kUnreadable &&
+            (place_ > Place::kSegment || lies_within(reference_.position, frame.length, limit));
+    payload = {valid && place_ == Place::kRing ? ring_->data.data() + reference_.position : nullptr, this};
+  }
+  if (!valid || done_ > frame.length) return State::kGarbled;
+  frame.advance(done_);
+  if (payload.bytes != nullptr) payload.bytes += done_;
+  left_ = frame.length;
+  awaits_spill_ = false;
+
+  const std::uint32_t done = owner_.receive(frame, payload);
+  if (done == LinkOwner::kPause) return State::kPaused;
+  (place_ == Place::kSegment   ? tally_.mapped_bytes
+   : place_ == Place::kProcess ? tally_.copied_bytes
+                               : tally_.ring_bytes) += done;
+  done_ += done;
+  if (done < frame.length) return awaits_spill_ ? State::kNeedsSpill : State::kMore;
+  if (place_ == Place::kSpill) punch_hole(file_.fd(), slot_ + Ring::spill_offset(consumed_), kLongestPayload);
+  done_ = 0;
+  ++consumed_;
+  return State::kMore;
+}
+
+Pulled RingReader::pull(std::span<const iovec> targets, bool may_fault) {
+  const Pulled pulled = pull_from(place_, targets, may_fault);
+  // Pairs with the store in RingWriter::spill(), after which the source may have changed under us.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return cell().place.load(std::memory_order_relaxed) == place_ ? pulled : Pulled{};
+}
+
+Pulled RingReader::pull_from(Place place, std::span<const iovec> targets, bool may_fault) {
+  const std::uint64_t position = reference_.position + done_;
+  switch (place) {
+    case Place::kRing:
+      return pull_from_file(slot_ + offsetof(Ring, data) + position, targets);
+    case Place::kSegment: {
+      const std::byte* segment =
+          may_fault ? nullptr : file_.map_segment(reference_.segment, reference_.segment_size);
+      if (segment == nullptr) return pull_from_file(reference_.segment + position, targets);
+      scatter(targets, segment + position);
+      return {left_};
+    }
+    case Place::kProcess:
+      return pull_from_process(targets);
+    case Place::kSpill:
+      return pull_from_file(slot_ + Ring::spill_offset(consumed_) + done_, targets);
+    default:
+      return {.fault = Fault::kSource};
+  }
+}
+
+Pulled RingReader::pull_from_file(std::uint64_t offset, std::span<const iovec> targets) {
+  const Pieces pieces = with_end_last(targets, left_);
+  const long count = system_call(SYS_preadv, file_.fd().get(), pieces.data(), pieces.size(), offset, 0);
+  if (count > 0) return {static_cast<std::uint32_t>(count)};
+  return {.fault = count == -EFAULT ? Fault::kTarget : Fault::kSource};
+}
+
+// A failure does not say which side is at fault. A spill settles that, and also gets round a ban.
+Pulled RingReader::pull_from_process(std::span<const iovec> targets) {
+  const Pieces pieces = with_end_last(targets, left_);
+  const iovec remote{reinterpret_cast<void*>(reference_.position + done_), pieces.bytes()};
+  // A dead peer's process number may already be another's.
+  const long count =
+      process_ == 0 || !file_.alive()
+          ? -ESRCH
+          : system_call(SYS_process_vm_readv, process_, pieces.data(), pieces.size(), &remote, 1, 0);
+  if (count > 0) return {static_cast<std::uint32_t>(count)};
+  if (count != -EFAULT && count != -ESRCH) {
+    tally_.cross_copy_error = static_cast<int>(-count);
+    ring_->can_cross_copy = 0;
+  }
+  ring_->wants_spill = 1;
+  awaits_spill_ = true;
+  return {};
+}
+
+}  // namespace weft::transport::shm

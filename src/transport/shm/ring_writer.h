@@ -1,0 +1,55 @@
+#pragma once
+
+#include "transport/link.h"
+#include "transport/shm/moved_pages.h"
+#include "transport/shm/ring.h"
+
+namespace weft::transport::shm {
+
+// Puts frames in our ring, and chooses the way for each payload.
+class RingWriter {
+ public:
+  // Wide windows are shared among all links, so that memory does not grow with the square of their number.
+  RingWriter(OwnFile& file, const MovedPages& pages, Tally& tally, int& wide_windows_left);
+  RingWriter(const RingWriter&) = delete;
+  ~RingWriter();
+
+  // As Link::send.
+  std::optional<std::uint32_t> add(const Frame& frame, std::span<const iovec> payload, Loan loan);
+  // True if the reader has freed anything since the last look.
+  bool reclaim();
+  // Copies into the file the payloads that the reader was to fetch from this memory.
+  void spill(const Recall& recall);
+
+  [[nodiscard]] Ring& ring() const { return *ring_; }
+  [[nodiscard]] std::uint64_t slot() const { return slot_; }
+
+ private:
+  struct Sent {
+    iovec lent{};  // Empty unless the reader is to fetch the payload.
+    std::uint32_t from_qp = 0;
+    std::uint32_t data_end = 0;
+  };
+
+  [[nodiscard]] Place way_for(const iovec& piece, Loan loan, Reference& reference) const;
+  std::optional<std::uint32_t> add_to_data(const Frame& frame, std::span<const iovec> payload, Loan loan);
+  std::optional<std::uint32_t> reserve_data(std::uint32_t size);
+  std::uint32_t publish(const Frame& frame, std::uint32_t length, Place place, const iovec& lent = {});
+  Cell& next_cell() { return ring_->cells[produced_ % Ring::kCells]; }
+
+  OwnFile& file_;
+  const MovedPages& pages_;
+  Tally& tally_;
+  int& wide_windows_left_;
+  std::uint64_t slot_;
+  Mapping mapping_;
+  Ring* ring_;
+  std::uint32_t produced_ = 0;
+  std::uint32_t consumed_ = 0;
+  std::uint32_t window_;
+  std::uint32_t data_head_ = 0;
+  std::uint32_t data_tail_ = 0;
+  std::array<Sent, Ring::kCells> sent_;
+};
+
+}  // namespace weft::transport::shm

@@ -1,0 +1,90 @@
+#include "transport/shm/shared_file.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <atomic>
+
+#include "base/error.h"
+#include "base/memory_map.h"
+#include "base/syscall.h"
+
+namespace weft::transport::shm {
+namespace {
+
+// Nobody tells us when a segment is retired. A stale mapping holds no memory, so they are dropped wholesale.
+constexpr std::size_t kMostMappedSegments = 2048;
+constexpr std::uint64_t kMostMappedBytes = 4 * kSlotSize;
+
+Fd checked_file(Fd file) {
+  struct stat status {};
+  const int seals = fcntl(file.get(), F_GET_SEALS);
+  require(seals > 0 && (seals & F_SEAL_SHRINK) != 0 && fstat(file.get(), &status) == 0 &&
+              static_cast<std::uint64_t>(status.st_size) == kSlotSize * kSlotCount,
+          EPROTO, "its shared memory is not sealed");
+  return file;
+}
+
+}  // namespace
+
+void punch_hole(const Fd& file, std::uint64_t offset, std::uint64_t size) {
+  system_call(SYS_fallocate, file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
+}
+
+OwnFile::OwnFile()
+    : file_(make_memory_file("weft", kSlotSize * kSlotCount)),
+      first_page_(file_, page_size(), PROT_READ | PROT_WRITE) {
+  struct stat status {};
+  checked(fstat(file_.get(), &status), "fstat");
+  inode_ = status.st_ino;
+}
+
+void OwnFile::show_life() {
+  pthread_mutexattr_t attributes;
+  pthread_mutexattr_init(&attributes);
+  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+  auto* mutex = reinterpret_cast<pthread_mutex_t*>(first_page_.data());
+  if (pthread_mutex_init(mutex, &attributes) == 0) pthread_mutex_lock(mutex);
+}
+
+std::uint64_t OwnFile::new_slot() {
+  require(slots_used_ < kSlotCount, ENOMEM, "the shared memory file is used up");
+  return slots_used_++ * kSlotSize;
+}
+
+PeerFile::PeerFile(Fd file)
+    : file_(checked_file(std::move(file))), first_page_(file_, page_size(), PROT_READ) {}
+
+// glibc keeps a mutex's futex in its first word.
+bool PeerFile::alive() const {
+  const auto* futex = reinterpret_cast<const std::atomic<std::uint32_t>*>(first_page_.data());
+  return (futex->load(std::memory_order_acquire) & FUTEX_OWNER_DIED) == 0;
+}
+
+std::byte* PeerFile::map_segment(std::uint64_t slot, std::uint64_t size) {
+  if (const auto found = segments_.find(slot); found != segments_.end()) {
+    return found->second.size() == size ? found->second.data() : nullptr;
+  }
+  if (!is_slot(slot) || size > kSlotSize) return nullptr;
+  if (segments_.size() >= kMostMappedSegments || mapped_bytes_ + size > kMostMappedBytes) {
+    segments_.clear();
+    mapped_bytes_ = 0;
+    ++resets_;
+  }
+  try {
+    const Mapping& mapping =
+        segments_.emplace(slot, Mapping(file_, size, PROT_READ | PROT_WRITE, slot)).first->second;
+    // Dumping a hole would fill it, and the peer's data is no part of our core.
+    system_call(SYS_madvise, mapping.data(), size, MADV_DONTDUMP);
+    mapped_bytes_ += size;
+    return mapping.data();
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+}  // namespace weft::transport::shm

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+
+#include "base/fd.h"
+
+namespace weft::transport::shm {
+
+// Each process has one nameless, sparse file that its peers may map. It is cut into slots, each used once,
+// for a ring or for a range of moved pages. They lie far apart so that no mapping can grow into the next.
+inline constexpr std::uint64_t kSlotSize = std::uint64_t{1} << 36;
+inline constexpr std::uint64_t kSlotCount = std::uint64_t{1} << 26;
+
+inline bool is_slot(std::uint64_t offset) {
+  return offset != 0 && offset % kSlotSize == 0 && offset / kSlotSize < kSlotCount;
+}
+
+// Frees that part of the file, which then reads as zeros.
+void punch_hole(const Fd& file, std::uint64_t offset, std::uint64_t size);
+
+class OwnFile {
+ public:
+  OwnFile();
+
+  // The calling thread takes a robust mutex in the first page, which the kernel marks when it dies.
+  void show_life();
+  // Throws when none is left.
+  std::uint64_t new_slot();
+  [[nodiscard]] const Fd& fd() const { return file_; }
+  [[nodiscard]] std::uint64_t inode() const { return inode_; }
+
+ private:
+  Fd file_;
+  std::uint64_t inode_ = 0;
+  Mapping first_page_;
+  std::uint64_t slots_used_ = 1;
+};
+
+class PeerFile {
+ public:
+  // Throws unless the file has the size and seals that keep a mapping of it from faulting.
+  explicit PeerFile(Fd file);
+
+  // False from the moment the kernel starts to end the process.
+  [[nodiscard]] bool alive() const;
+  // Null if the numbers are impossible or the address space is full.
+  std::byte* map_segment(std::uint64_t slot, std::uint64_t size);
+  // Counts the times that every mapping was dropped.
+  [[nodiscard]] std::uint64_t resets() const { return resets_; }
+  [[nodiscard]] const Fd& fd() const { return file_; }
+
+ private:
+  Fd file_;
+  Mapping first_page_;
+  std::map<std::uint64_t, Mapping> segments_;
+  std::uint64_t mapped_bytes_ = 0;
+  std::uint64_t resets_ = 0;
+};
+
+}  // namespace weft::transport::shm

@@ -1,0 +1,181 @@
+#include "transport/tcp/tcp_link.h"
+
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+
+#include <cstring>
+
+#include "base/syscall.h"
+#include "transport/sockets.h"
+
+namespace weft::transport::tcp {
+namespace {
+
+// Lets acknowledgements, other links and the program have a turn during a long burst.
+constexpr std::uint64_t kBytesPerTurn = 1024 * 1024;
+constexpr int kRefillsPerTurn = 4;
+// Pinning pages and reporting back cost more than a smaller copy.
+constexpr std::size_t kSmallestZerocopy = 32 * 1024;
+constexpr Recall kEverything{.end = ~std::uintptr_t{0}};
+
+}  // namespace
+
+TcpLink::TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& settings)
+    : socket_(std::move(socket)), reactor_(reactor), owner_(owner), inbox_(*this, owner) {
+  const int on = 1;
+  zerocopy_ =
+      settings.tcp_zerocopy && setsockopt(socket_.get(), SOL_SOCKET, SO_ZEROCOPY, &on, sizeof(on)) == 0;
+  reactor_.watch(socket_.get(), EPOLLIN, *this, Reactor::Duty::kStream);
+}
+
+// Closing with input unread would reset the stream, and lose what we sent last.
+TcpLink::~TcpLink() {
+  reactor_.unwatch(socket_.get());
+  system_call(SYS_recvfrom, socket_.get(), nullptr, 1 << 30, MSG_TRUNC, nullptr, nullptr);
+}
+
+std::optional<std::uint32_t> TcpLink::send(const Frame& frame, std::span<const iovec> payload, Loan loan) {
+  const std::optional<std::uint32_t> taken = outbox_.add(frame, payload, loan);
+  if (taken || !write_outbox()) return taken;
+  if (++refills_ < kRefillsPerTurn) return outbox_.add(frame, payload, loan);
+  // A fast reader would otherwise keep the caller here for a whole long message.
+  blocked_ = true;
+  update_watch();
+  return std::nullopt;
+}
+
+bool TcpLink::flush() {
+  refills_ = 0;
+  return write_outbox();
+}
+
+bool TcpLink::write_outbox() {
+  while (!blocked_ && !outbox_.empty()) {
+    const long count = write_some();
+    if (count > 0) {
+      outbox_.drop_sent(count);
+    } else if (count == -EFAULT && failure_ == nullptr) {
+      copy_borrowed(kEverything);
+    } else {
+      // Any other error also ends the input, and is reported after what is left to read.
+      blocked_ = true;
+      update_watch();
+    }
+  }
+  return outbox_.empty();
+}
+
+// The pages of a zero-copy send are reused only after the peer's acknowledgement, which proves that it has
+// the bytes. So the kernel's own reports are not waited for.
+long TcpLink::write_some() {
+  std::span<const iovec> pieces = outbox_.waiting();
+  int flags = MSG_NOSIGNAL;
+  if (zerocopy_) {
+    std::size_t copied = 0;
+    while (copied < pieces.size() &&
+           !(outbox_.is_lent(copied) && pieces[copied].iov_len >= kSmallestZerocopy)) {
+      ++copied;
+    }
+    flags |= copied == 0 ? MSG_ZEROCOPY : copied < pieces.size() ? MSG_MORE : 0;
+    pieces = pieces.first(std::max<std::size_t>(copied, 1));
+  }
+  if (pieces.size() == 1 && !zerocopy_) {
+    return system_call(SYS_sendto, socket_.get(), pieces[0].iov_base, pieces[0].iov_len, flags, nullptr, 0);
+  }
+  const msghdr message{.msg_iov = const_cast<iovec*>(pieces.data()), .msg_iovlen = pieces.size()};
+  const long count = system_call(SYS_sendmsg, socket_.get(), &message, flags);
+  if (count != -ENOBUFS) return count;
+  return system_call(SYS_sendmsg, socket_.get(), &message, MSG_NOSIGNAL);
+}
+
+void TcpLink::forget_zerocopy_reports() {
+  msghdr report{};
+  while (system_call(SYS_recvmsg, socket_.get(), &report, MSG_ERRQUEUE) >= 0) report = {};
+}
+
+void TcpLink::recall(const Recall& recall) { copy_borrowed(recall); }
+
+void TcpLink::copy_borrowed(const Recall& recall) {
+  try {
+    if (outbox_.copy_borrowed(recall)) return;
+    failure_ = "this process unmapped a buffer while it was being sent";
+  } catch (const std::exception&) {
+    failure_ = "this process ran out of memory or descriptors";
+  }
+  blocked_ = true;
+  system_call(SYS_shutdown, socket_.get(), SHUT_RDWR);
+}
+
+void TcpLink::resume() {
+  paused_ = false;
+  resumed_ = true;
+  update_watch();
+}
+
+// Frames may wait in the inbox with nothing left in the socket, so after a pause we ask for an event that
+// comes at once.
+void TcpLink::update_watch() {
+  reactor_.change(socket_.get(), (paused_ ? 0U : EPOLLIN) | (blocked_ || resumed_ ? EPOLLOUT : 0U));
+}
+
+bool TcpLink::responsive() {
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  const bool heard = std::exchange(received_at_last_check_, inbox_.received()) != inbox_.received();
+  // A stopped process's full window is probed ever more rarely, but no probe stays unanswered.
+  const bool waiting = info.tcpi_unacked != 0 || info.tcpi_probes > 1;
+  if (!heard && !waiting && outbox_.empty() && outbox_.add({.op = Op::kPing}, {}, Loan::kNone)) flush();
+  return heard || !waiting || info.tcpi_last_ack_recv < 1000;
+}
+
+bool TcpLink::on_ready(int /*fd*/, std::uint32_t events) {
+  try {
+    if (zerocopy_ && (events & EPOLLERR) != 0) forget_zerocopy_reports();
+    const bool had_input = ((events & ~EPOLLOUT) != 0 || resumed_) && read_input();
+    if (!lost_ && blocked_ && (events & EPOLLOUT) != 0 && failure_ == nullptr) {
+      blocked_ = false;
+      if (flush()) owner_.on_room();
+    }
+    if (!lost_) update_watch();
+    return had_input;
+  } catch (const std::exception& error) {
+    lose(ECONNRESET, error.what());
+    return false;
+  }
+}
+
+bool TcpLink::read_input() {
+  const std::uint64_t before = inbox_.received();
+  const bool was_paused = std::exchange(resumed_, false) || paused_;
+  Inbox::State state = Inbox::State::kMore;
+  while (state == Inbox::State::kMore && inbox_.received() - before < kBytesPerTurn) state = inbox_.advance();
+  paused_ = state == Inbox::State::kPaused;
+  const bool had_input = inbox_.received() != before || was_paused;
+  if (had_input) owner_.end_of_input();
+  if (state == Inbox::State::kGarbled) lose(EPROTO, "it sent a frame that is too long");
+  if (state == Inbox::State::kEnded) {
+    const int error = inbox_.error();
+    const char* cause = error == 0 || error == ECONNRESET ? "that process has ended or closed the device"
+                                                          : std::strerror(error);
+    lose(error == 0 ? ECONNRESET : loss_error(error), failure_ != nullptr ? failure_ : cause);
+  }
+  return had_input;
+}
+
+long TcpLink::read_into(std::span<const iovec> targets) {
+  if (targets.size() == 1) {
+    return system_call(SYS_recvfrom, socket_.get(), targets[0].iov_base, targets[0].iov_len, 0, nullptr,
+                       nullptr);
+  }
+  msghdr message{.msg_iov = const_cast<iovec*>(targets.data()), .msg_iovlen = targets.size()};
+  return system_call(SYS_recvmsg, socket_.get(), &message, 0);
+}
+
+void TcpLink::lose(int error, const std::string& cause) {
+  if (std::exchange(lost_, true)) return;
+  reactor_.unwatch(socket_.get());
+  owner_.on_lost(error, cause);
+}
+
+}  // namespace weft::transport::tcp

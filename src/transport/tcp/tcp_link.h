@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/settings.h"
+#include "transport/reactor.h"
+#include "transport/tcp/inbox.h"
+#include "transport/tcp/outbox.h"
+
+namespace weft::transport::tcp {
+
+// Frames over one kernel TCP stream.
+class TcpLink final : public Link, private Watcher, private SocketReader {
+ public:
+  TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& settings);
+  ~TcpLink() override;
+
+  [[nodiscard]] Kind kind() const override { return Kind::kTcp; }
+  std::optional<std::uint32_t> send(const Frame& frame, std::span<const iovec> payload, Loan loan) override;
+  bool flush() override;
+  [[nodiscard]] bool gathers() const override { return true; }
+  void recall(const Recall& recall) override;
+  void resume() override;
+  bool responsive() override;
+
+ private:
+  bool on_ready(int fd, std::uint32_t events) override;
+  long read_into(std::span<const iovec> targets) override;
+  bool read_input();
+  bool write_outbox();
+  long write_some();
+  void copy_borrowed(const Recall& recall);
+  void forget_zerocopy_reports();
+  void update_watch();
+  void lose(int error, const std::string& cause);
+
+  Fd socket_;
+  Reactor& reactor_;
+  LinkOwner& owner_;
+  Inbox inbox_;
+  Outbox outbox_;
+  int refills_ = 0;
+  bool zerocopy_ = false;
+  bool blocked_ = false;
+  bool paused_ = false;
+  bool resumed_ = false;
+  bool lost_ = false;
+  const char* failure_ = nullptr;
+  std::uint64_t received_at_last_check_ = 0;
+};
+
+}  // namespace weft::transport::tcp
