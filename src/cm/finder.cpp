@@ -1,6 +1,7 @@
 #include "cm/finder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/random.h"
@@ -14,6 +15,11 @@ using namespace std::chrono_literals;
 constexpr Duration kFirstPause = 100ms;
 constexpr Duration kLongestPause = 1s;
 constexpr Duration kPatience = 10s;
+// Resolving takes milliseconds on hardware, and programs count on it: perftest's client connects at the very
+// moment at which its server is told to listen. So a refusal is believed only once it has lasted.
+constexpr Duration kGraceForListener = 500ms;
+constexpr Duration kFirstPauseAfterRefusal = 1ms;
+constexpr Duration kLongestPauseAfterRefusal = 50ms;
 
 std::string explain_search(const Target& target, int error) {
   const std::string port = std::to_string(target.port);
@@ -84,7 +90,7 @@ void Finder::start(const Target& target, std::vector<std::uint64_t> id_numbers) 
 void Finder::ask(Searches::iterator entry, Instant now) {
   auto& [target, search] = *entry;
   search.ask_again = now + search.pause;
-  search.pause = std::min(2 * search.pause, kLongestPause);
+  search.pause = std::min(2 * search.pause, search.refused ? kLongestPauseAfterRefusal : kLongestPause);
 
   const auto ask_claim = [&entry](const IpAddress& address) {
     const Probe& question = entry->second.question;
@@ -97,7 +103,7 @@ void Finder::ask(Searches::iterator entry, Instant now) {
   } else {
     error = search.socket->send(search.question, SocketName::udp(target.destination, target.port));
   }
-  if (error != 0 && error != EAGAIN && error != ENOBUFS) fail(entry, error);
+  if (error != 0 && error != EAGAIN && error != ENOBUFS) on_error(entry, error);
 }
 
 void Finder::on_readable(int fd) {
@@ -109,10 +115,10 @@ void Finder::on_readable(int fd) {
   SocketName from;
   const int error = entry->second.socket->receive(answer, authentic, from);
   if (error == EAGAIN || error == EBADMSG) return;
-  if (error != 0) return fail(entry, error);
+  if (error != 0) return on_error(entry, error);
   if (answer.kind != Probe::Kind::kAnswer || answer.nonce != entry->second.question.nonce) return;
   if (!authentic) return fail(entry, answer.version == kWireVersion ? EACCES : EPROTO);
-  if (answer.device_port == 0) return fail(entry, ECONNREFUSED);
+  if (answer.device_port == 0) return on_error(entry, ECONNREFUSED);
   finish(entry, {.device_port = answer.device_port});
 }
 
@@ -120,7 +126,7 @@ void Finder::on_timer(Instant now) {
   for (auto next = searches_.begin(); next != searches_.end();) {
     const auto entry = next++;
     if (entry->second.give_up <= now) {
-      fail(entry, ETIMEDOUT);
+      fail(entry, entry->second.refused ? ECONNREFUSED : ETIMEDOUT);
     } else if (entry->second.ask_again <= now) {
       ask(entry, now);
     }
@@ -132,6 +138,16 @@ Instant Finder::next_deadline() const {
   for (const auto& [target, search] : searches_)
     deadline = std::min({deadline, search.ask_again, search.give_up});
   return deadline;
+}
+
+void Finder::on_error(Searches::iterator entry, int error) {
+  if (error != ECONNREFUSED) return fail(entry, error);
+  Search& search = entry->second;
+  if (std::exchange(search.refused, true)) return;
+  const Instant now = Clock::now();
+  search.give_up = now + kGraceForListener;
+  search.pause = kFirstPauseAfterRefusal;
+  search.ask_again = now + search.pause;
 }
 
 // A closed port on this host needs no more words than its event.

@@ -49,6 +49,7 @@ class Finder {
     std::unique_ptr<ProbeSocket> socket;
     Probe question;
     bool on_this_host = false;
+    bool refused = false;
     std::vector<std::uint64_t> id_numbers;
     // Those after these joined once the question was out, and "nobody listens" may be stale for them.
     std::size_t first_askers = 0;
@@ -60,6 +61,7 @@ class Finder {
 
   void start(const Target& target, std::vector<std::uint64_t> id_numbers);
   void ask(Searches::iterator search, Instant now);
+  void on_error(Searches::iterator search, int error);
   void fail(Searches::iterator search, int error);
   void finish(Searches::iterator search, const Finding& finding);
 
