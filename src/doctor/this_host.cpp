@@ -20,7 +20,8 @@ Finding check_libraries() { return {Grade::kWorks, "libraries", launch::library_
 Finding check_settings() {
   launch::chosen_settings();
   std::vector<std::string> chosen;
-  for (const auto& [name, value] : launch::setting_variables()) chosen.push_back(name + "=" + value);
+  for (const auto& [name, value] : launch::setting_variables())
+    chosen.push_back(fmt::format("{}={}", name, value));
   return {Grade::kWorks, "settings",
           chosen.empty() ? "the defaults" : fmt::format("{}", fmt::join(chosen, " "))};
 }

@@ -64,7 +64,7 @@ ibv_qp* Endpoint::create_qp(std::uint32_t send_depth, std::uint32_t receive_dept
 ibv_qp* Endpoint::connect(const Partner& partner, std::uint32_t send_depth,
                           std::uint32_t receive_depth) const {
   ibv_qp* qp = create_qp(send_depth, receive_depth);
-  const auto [gid, number] = partner.swap(std::pair(gid_, qp->qp_num));
+  const auto [gid, number] = partner.exchange(std::pair(gid_, qp->qp_num));
   modify(qp, {.qp_state = IBV_QPS_INIT, .qp_access_flags = kAllRights, .port_num = 1},
          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   modify(qp,
@@ -101,8 +101,8 @@ void Endpoint::await_completion() {
   if (poll().size() != 1) throw std::runtime_error("more completions came than work was posted");
 }
 
-RemoteMemory swap_memory(const Partner& partner, const ibv_mr& ours) {
-  return partner.swap(RemoteMemory{reinterpret_cast<std::uintptr_t>(ours.addr), ours.rkey});
+RemoteMemory exchange_memory(const Partner& partner, const ibv_mr& ours) {
+  return partner.exchange(RemoteMemory{reinterpret_cast<std::uintptr_t>(ours.addr), ours.rkey});
 }
 
 void post(ibv_qp* qp, const Work& work) {

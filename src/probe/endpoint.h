@@ -43,7 +43,7 @@ class Endpoint {
   std::vector<ibv_wc> polled_{16};
 };
 
-RemoteMemory swap_memory(const Partner& partner, const ibv_mr& ours);
+RemoteMemory exchange_memory(const Partner& partner, const ibv_mr& ours);
 
 struct Work {
   ibv_wr_opcode opcode;

@@ -30,7 +30,7 @@ double open_descriptors() {
 // A connection that has carried one write each way.
 struct UsedLink {
   explicit UsedLink(const Partner& partner)
-      : remote(swap_memory(partner, *region)), qp(endpoint.connect(partner, 1, 1)) {
+      : remote(exchange_memory(partner, *region)), qp(endpoint.connect(partner, 1, 1)) {
     partner.meet();
     write_on(qp);
     partner.meet();

@@ -26,7 +26,7 @@ Partner::~Partner() {
   if (we_initiate() && std::uncaught_exceptions() == 0) waitpid(child_, nullptr, 0);
 }
 
-void Partner::swap_bytes(std::span<std::byte> bytes) const {
+void Partner::exchange_bytes(std::span<std::byte> bytes) const {
   const auto size = static_cast<ssize_t>(bytes.size());
   if (send(socket_, bytes.data(), size, MSG_NOSIGNAL) != size ||
       recv(socket_, bytes.data(), size, 0) != size) {

@@ -24,14 +24,14 @@ class Partner {
 
   // Sleeps until the partner has called it too, and returns the partner's value.
   template <typename Value>
-  [[nodiscard]] Value swap(Value value) const {
-    swap_bytes(std::as_writable_bytes(std::span(&value, 1)));
+  [[nodiscard]] Value exchange(Value value) const {
+    exchange_bytes(std::as_writable_bytes(std::span(&value, 1)));
     return value;
   }
-  void meet() const { static_cast<void>(swap('.')); }
+  void meet() const { static_cast<void>(exchange('.')); }
 
  private:
-  void swap_bytes(std::span<std::byte> bytes) const;
+  void exchange_bytes(std::span<std::byte> bytes) const;
 
   int socket_ = -1;
   pid_t child_ = 0;

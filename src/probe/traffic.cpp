@@ -67,7 +67,7 @@ void check_operations() {
   Endpoint endpoint;
   const std::span<std::byte> memory = map_pages(kSize);
   const ibv_mr* region = endpoint.register_memory(memory);
-  const RemoteMemory remote = swap_memory(partner, *region);
+  const RemoteMemory remote = exchange_memory(partner, *region);
   ibv_qp* qp = endpoint.connect(partner, 1, 1);
 
   int round = 0;
@@ -85,7 +85,7 @@ void check_operations() {
       partner.meet();
       bool intact = true;
       for (std::size_t index = 0; index < size; ++index) intact &= memory[index] == pattern_at(index, round);
-      if (!partner.swap(intact) || !intact) throw std::runtime_error("data arrived changed");
+      if (!partner.exchange(intact) || !intact) throw std::runtime_error("data arrived changed");
     }
   }
 
@@ -96,7 +96,7 @@ void check_operations() {
   partner.meet();
   std::uint64_t ours = 0;
   std::memcpy(&ours, memory.data(), sizeof(ours));
-  if (partner.swap(ours) != ours + 1 && partner.we_initiate())
+  if (partner.exchange(ours) != ours + 1 && partner.we_initiate())
     throw std::runtime_error("an atomic went wrong");
 }
 
@@ -119,7 +119,7 @@ void bandwidth(const Options& options) {
   const std::span<std::byte> memory = map_pages(offset + options.size).subspan(offset);
   std::ranges::fill(memory, std::byte{1});
   const ibv_mr* region = endpoint.register_memory(memory);
-  const RemoteMemory remote = swap_memory(partner, *region);
+  const RemoteMemory remote = exchange_memory(partner, *region);
   std::vector<ibv_qp*> qps(options.qps);
   const long send_depth = std::max(kWindow / options.qps, 1L) + 2 * Stream::kSignalEvery;
   for (ibv_qp*& qp : qps)

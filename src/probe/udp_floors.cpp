@@ -29,7 +29,7 @@ int socket_to(const Partner& partner) {
   auto* place = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof(address);
   require(bind(fd, place, size) == 0 && getsockname(fd, place, &size) == 0, "bind");
-  address = partner.swap(address);
+  address = partner.exchange(address);
   require(connect(fd, place, size) == 0, "connect");
   return fd;
 }

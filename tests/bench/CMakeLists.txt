@@ -1,0 +1,1 @@
+weft_test(bench SOURCES bench_test.cpp USES weft_bench)
