@@ -25,6 +25,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(src)
+include(cmake/Install.cmake)
 
 if(WEFT_TESTS)
   enable_testing()
