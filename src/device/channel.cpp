@@ -18,6 +18,7 @@ using transport::Op;
 
 // A request and the flag or send that follows it are not yet a stream.
 constexpr std::uint32_t kPostsSentAtOnce = 2;
+constexpr std::uint32_t kPostsOfAStream = 8;
 constexpr std::size_t kWorthFlushing = 256 * 1024;
 // A peer that sends more than this at a time is streaming, and its acknowledgements must not wait.
 constexpr std::uint32_t kMostFramesOfAQuestion = 4;
@@ -106,7 +107,8 @@ void Channel::end_of_input() {
   // A program that answered the last message will probably answer this one, and so carry its acknowledgement.
   const bool question = input_frames_ <= kMostFramesOfAQuestion && input_bytes_ <= kMostBytesOfAQuestion;
   const bool awaits_answer = answered_ && question && engine_.reactor.program_is_active();
-  input_frames_ = input_bytes_ = burst_ = 0;
+  input_frames_ = input_bytes_ = 0;
+  end_burst();
   if (!acks_.empty()) answered_ = false;
   give_turns();
   if (awaits_answer && unflushed_ == 0) {
@@ -126,14 +128,15 @@ void Channel::after_post() {
 void Channel::after_datagram() {
   answered_ = true;
   if (unflushed_ == 0) return;
-  if (gathers_ && ++burst_ > kPostsSentAtOnce && unflushed_ < kWorthFlushing)
-    return engine_.channels.hold(*this);
+  const bool streaming = ++burst_ > kPostsSentAtOnce || last_burst_ >= kPostsOfAStream;
+  if (gathers_ && streaming && unflushed_ < kWorthFlushing) return engine_.channels.hold(*this);
   if (gathers_) send_acks();
+  if (unflushed_ >= kWorthFlushing) engine_.reactor.note_stream();
   flush();
 }
 
 bool Channel::transmit() {
-  burst_ = 0;
+  end_burst();
   give_turns();
   send_acks();
   unflushed_ = 0;

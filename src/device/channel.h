@@ -91,6 +91,9 @@ class Channel final : public transport::LinkOwner {
   std::uint32_t dispatch(const transport::Frame& frame, transport::Payload payload);
   void dispatch_reply(QueuePair& qp, const transport::Frame& frame, const std::byte* payload);
   bool send_backlog();
+  void end_burst() {
+    if (burst_ != 0) last_burst_ = std::exchange(burst_, 0);
+  }
   void give_turns();
   void send_acks();
   void flush();
@@ -109,7 +112,8 @@ class Channel final : public transport::LinkOwner {
   std::size_t direct_bytes_ = 0;  // Copied in this run of turns.
   std::size_t input_bytes_ = 0;   // In this run of input.
   std::uint32_t input_frames_ = 0;
-  std::uint32_t burst_ = 0;  // Posts since the link was last quiet.
+  std::uint32_t burst_ = 0;  // Posts since the last input or release.
+  std::uint32_t last_burst_ = 0;
   bool blocked_ = true;
   bool gathers_ = false;
   bool answered_ = false;  // The program has posted since the last input.

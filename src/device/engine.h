@@ -35,7 +35,7 @@ class Engine final : private transport::HeldWork {
   }
   void note_post() {
     page_policy.move_wanted();
-    reactor.note_call();
+    reactor.note_post();
   }
 
   std::uint32_t next_handle() { return ++handles_; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 
 namespace weft::transport {
@@ -14,45 +15,54 @@ class Parking {
 
   [[nodiscard]] bool parked() const { return parked_; }
 
-  void on_poll(bool found_input) {
-    ++polls_;
-    finds_ += found_input ? 1 : 0;
+  void on_poll(bool found_input) { pay_attention(found_input ? kFullAttention / 4 : 1); }
+  void on_stream() { pay_attention(kFullAttention); }
+
+  // The watching thread was woken. It may have displaced the program, so one wake with no poll proves little.
+  void on_wake() {
+    const std::uint64_t attention = take_attention();
+    credit_ = std::max(credit_ + (attention >= kFullAttention ? kLowestPrice : attention > 0 ? 2 : -1), 0);
+    parked_ = credit_ >= price_;
   }
 
-  // The watching thread was woken.
-  void on_wake() {
-    streak_ = polls_ > 0 ? streak_ + 1 : 0;
-    parked_ = streak_ >= streak_needed_;
-    polls_ = finds_ = 0;
+  // For the parked thread, without the lock: whether the program has left it nothing to look for this tick.
+  bool skip_tick() {
+    if (attention_.load(std::memory_order_relaxed) - attention_seen_ < kFullAttention) return false;
+    take_attention();
+    price_ = std::max(price_ / 2, kLowestPrice);
+    return true;
   }
 
   void on_tick(bool found_input) {
-    if (found_input && finds_ < kFindsOfABusyTick) {
-      streak_needed_ = std::min(streak_needed_ * 4, kLongestStreak);
-      unpark();
-    } else if (polls_ == 0) {
-      unpark();
-    } else {
-      streak_needed_ = std::max(streak_needed_ / 2, kShortestStreak);
-    }
-    polls_ = finds_ = 0;
+    const std::uint64_t attention = take_attention();
+    const bool neglected = found_input && attention < kFullAttention;
+    if (neglected) price_ = std::min(price_ * 4, kHighestPrice);
+    if (neglected || attention == 0) unpark();
   }
 
   void unpark() {
     parked_ = false;
-    streak_ = 0;
-    polls_ = 0;
+    credit_ = 0;
   }
 
  private:
-  static constexpr int kShortestStreak = 4;
-  static constexpr int kLongestStreak = 2048;
-  static constexpr std::uint64_t kFindsOfABusyTick = 4;
+  static constexpr int kLowestPrice = 6;
+  static constexpr int kHighestPrice = 4096;
+  // In empty polls. A program that waited for a tick has made fewer, and found input less than four times.
+  static constexpr std::uint64_t kFullAttention = 512;
 
-  std::uint64_t polls_ = 0;
-  std::uint64_t finds_ = 0;
-  int streak_ = 0;
-  int streak_needed_ = kShortestStreak;
+  void pay_attention(std::uint64_t amount) {
+    attention_.store(attention_.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+  }
+  std::uint64_t take_attention() {
+    const std::uint64_t before = attention_seen_;
+    return (attention_seen_ = attention_.load(std::memory_order_relaxed)) - before;
+  }
+
+  std::atomic<std::uint64_t> attention_ = 0;
+  std::uint64_t attention_seen_ = 0;  // This and the price are the background thread's alone.
+  int price_ = kLowestPrice;
+  int credit_ = 0;
   bool parked_ = false;
 };
 

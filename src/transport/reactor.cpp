@@ -21,6 +21,7 @@ constexpr Duration kLongestHold = 100us;
 // A peer does not fence between adding input and looking for the doorbell request, so we look once more.
 constexpr int kSecondLookMs = 1;
 constexpr Duration kLinger = 50us;
+constexpr int kMostLingersSkipped = 63;
 constexpr Duration kActiveFor = 2ms;
 constexpr int kPollsPerEpoll = 16;
 constexpr int kCrowdedFor = 256;
@@ -139,12 +140,13 @@ void Reactor::control(int operation, int fd) {
 }
 
 void Reactor::poll() {
+  streaming_ = false;
   bool found = serve_memory();
-  if (data_watches_ > 0 && !found) {
+  if (data_watches_ > 0 && (!found || --polls_until_epoll_ < 0)) {
     // Asking epoll first would add a system call to every message of the one peer that is talking.
     const bool ask_epoll = busiest_ < 0 || crowded_polls_ > 0 || --polls_until_epoll_ < 0 ||
                            watches_[busiest_].events != EPOLLIN;
-    found = ask_epoll ? serve_data() : watches_[busiest_].watcher->on_ready(busiest_, EPOLLIN);
+    found |= ask_epoll ? serve_data() : watches_[busiest_].watcher->on_ready(busiest_, EPOLLIN);
   }
   parking_.on_poll(found);
   // Two empty polls in a row show that the program is waiting, and not about to post.
@@ -187,12 +189,14 @@ void Reactor::expect_sleep() {
 }
 
 void Reactor::hold() {
-  if (std::exchange(holding_, true) || parking_.parked()) return;
-  wake_at(Clock::now() + kLongestHold);
+  if (holding_) return;
+  holding_.store(true, std::memory_order_relaxed);
+  if (!parking_.parked()) wake_at(Clock::now() + kLongestHold);
 }
 
 void Reactor::release_held() {
-  holding_ = false;
+  holding_.store(false, std::memory_order_relaxed);
+  releases_.store(releases_ + 1, std::memory_order_relaxed);
   held_.release();
 }
 
@@ -223,11 +227,23 @@ void Reactor::ring_alarms() {
   if (!alarms_.empty()) wake_at(alarms_.begin()->first);
 }
 
+// Taking the lock from a busy program would stall it for two context switches.
+bool Reactor::can_doze_on(std::uint32_t& releases_seen) {
+  const std::uint32_t releases = releases_;
+  return (std::exchange(releases_seen, releases) != releases || !holding_) && parking_.skip_tick();
+}
+
 // Takes and returns with the lock held. True if there was data.
 bool Reactor::wait_and_serve(int epoll, int timeout_ms) {
   Events events;
   std::span<const epoll_event> ready;
-  without_lock([&] { ready = fetch(epoll, events, timeout_ms); });
+  const bool dozes = epoll == control_.get() && timeout_ms > 0;
+  std::uint32_t releases_seen = releases_;
+  without_lock([&] {
+    do {
+      ready = fetch(epoll, events, timeout_ms);
+    } while (dozes && ready.empty() && can_doze_on(releases_seen));
+  });
   // A wait that merely timed out leaves the request standing, or the thread would never sleep for long.
   if (memory_ != nullptr && epoll == everything_.get() && !ready.empty()) memory_->ask_for_doorbell(false);
   const Instant now = Clock::now();
@@ -246,22 +262,29 @@ bool Reactor::wait_and_serve(int epoll, int timeout_ms) {
   return found;
 }
 
-// A passive target's next request is probably on its way, and sleeping would cost it a wake-up.
+// A passive target's next request is probably on its way, and sleeping would cost it a wake-up. Yielding
+// instead would hand the core to any busy process for milliseconds. Where waiting brings nothing, as when the
+// peer needs this very core, it is tried ever more rarely.
 void Reactor::linger() {
+  if (lingers_to_skip_ > 0) {
+    --lingers_to_skip_;
+    return;
+  }
+  bool paid_off = false;
   for (Instant last_input = Clock::now(); calls_ == calls_seen_ && !woke_program_ && !stopping_;) {
     const bool found = serve_memory() || (data_watches_ > 0 && serve_data());
     const Instant now = Clock::now();
     if (found) last_input = now;
+    paid_off |= found;
+    if (now - last_input > kLinger || now > timer_deadline_) break;
     // Control descriptors and alarms get their turn at least once a tick.
-    if (now - last_input > kLinger || now > timer_deadline_) return;
     if (now - last_call_seen_ > kActiveFor + 1ms) {
       last_call_seen_ = now - kActiveFor;
       wait_and_serve(control_.get(), 0);
     }
-    without_lock([found] {
-      if (!found) system_call(SYS_sched_yield);
-    });
+    without_lock(relax_cpu);
   }
+  lingers_to_skip_ = linger_penalty_ = paid_off ? 0 : std::min(2 * linger_penalty_ + 1, kMostLingersSkipped);
 }
 
 void Reactor::run() {

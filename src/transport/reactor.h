@@ -88,6 +88,16 @@ class Reactor {
   void poll();
   void note_call() { ++calls_; }
   void expect_sleep();
+  // A program that posts for a long time without polling would have the background thread woken by every
+  // acknowledgement, to fight it for the lock. So after each large batch its next post does a poll.
+  void note_stream() {
+    streaming_ = true;
+    parking_.on_stream();
+  }
+  void note_post() {
+    ++calls_;
+    if (streaming_) poll();
+  }
   // Looks at every descriptor once.
   void poll_all();
 
@@ -121,6 +131,7 @@ class Reactor {
   void run();
   void serve_streams(int epoll);
   bool wait_and_serve(int epoll, int timeout_ms);
+  bool can_doze_on(std::uint32_t& releases_seen);
   bool serve_data();
   bool serve_memory();
   void linger();
@@ -150,7 +161,11 @@ class Reactor {
   int busiest_ = -1;
   int polls_until_epoll_ = 0;
   int crowded_polls_ = 0;
-  bool holding_ = false;
+  int linger_penalty_ = 0;
+  int lingers_to_skip_ = 0;
+  bool streaming_ = false;
+  std::atomic<bool> holding_ = false;  // These two are written under the lock, and read without.
+  std::atomic<std::uint32_t> releases_ = 0;
   bool in_background_ = false;
   bool program_active_ = false;
   bool woke_program_ = false;

@@ -34,6 +34,8 @@ Fd open_tcp(const IpAddress& address, const Settings& settings) {
   setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof(int));
   setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPINTVL, &interval_seconds, sizeof(int));
   const std::string& name = settings.tcp_congestion;
+  // Loopback has no congestion, and pacing, as BBR's, only slows it. Every user may choose Reno.
+  if (name.empty() && address.is_loopback()) setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, "reno", 4);
   if (!name.empty() && setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size()) != 0) {
     throw SetupError(EINVAL, "WEFT_TCP_CONGESTION: the kernel refuses '" + name +
                                  "'; see /proc/sys/net/ipv4/tcp_allowed_congestion_control");
