@@ -92,6 +92,9 @@ void Connections::on_found(std::uint64_t id_number, const Finding& finding) {
   if (finding.error == ECONNREFUSED) return on_reject(id, Reason::kNoListener, {});
   if (finding.error != 0) return on_unreachable(id, finding.error);
 
+  if (const int error = device_.plane().injected_error(id.remote.ip))
+    return error == ECONNREFUSED ? on_reject(id, Reason::kProgram, {}) : on_unreachable(id, error);
+
   const device::PeerId peer = device_.plane().connect(id.ours.gid, id.remote.ip, finding.device_port);
   if (peer == 0) return on_unreachable(id, ENOMEM);
   link(id, peer, id.number);
@@ -101,10 +104,11 @@ void Connections::on_found(std::uint64_t id_number, const Finding& finding) {
 void Connections::on_request(device::PeerId peer, const Message& request) {
   Id* listener = ports_.listener_for(request.space, request.destination, request.destination_port);
   const IpAddress* gid = device_.gid_for(request.destination, request.terms.gid);
-  if (listener == nullptr || gid == nullptr || !serves(listener->qp_type, request.terms.qp_type)) {
+  const int injected = device_.plane().injected_error(request.source);
+  if (injected != 0 || listener == nullptr || gid == nullptr || !serves(listener->qp_type, request.terms.qp_type)) {
     const Message refusal{.kind = Message::Kind::kReject,
                           .from_passive_side = 1,
-                          .reason = listener == nullptr ? Reason::kNoListener : Reason::kWrongService,
+                          .reason = injected == ECONNREFUSED ? Reason::kProgram : injected != 0 ? Reason::kTimeout : listener == nullptr ? Reason::kNoListener : Reason::kWrongService,
                           .connection = request.connection};
     device_.plane().send(peer, bytes_of(refusal));
     return;

@@ -15,6 +15,7 @@ weft_layer(device
     keys.cpp
     memory_hooks.cpp
     multicast_groups.cpp
+    names.cpp
     page_policy.cpp
     permits.cpp
     process.cpp

@@ -15,6 +15,7 @@ constexpr std::uint32_t kPart = 0x5746;
 
 constexpr std::uint8_t kFourLanes = 2;
 constexpr std::uint8_t kEdrSpeed = 32;
+constexpr std::uint8_t kLinkPolling = 2;
 constexpr std::uint8_t kLinkUp = 5;
 
 ibv_device_attr basic_attributes(const Addressing& addressing) {
@@ -78,10 +79,10 @@ ibv_device_attr_ex describe_device(const Addressing& addressing) {
           .phys_port_cnt_ex = 1};
 }
 
-ibv_port_attr describe_port(const Addressing& addressing) {
+ibv_port_attr describe_port(const Addressing& addressing, bool is_down) {
   const bool ethernet = addressing.is_ethernet();
   const std::uint16_t lid = ethernet ? 0 : lid_of(addressing.table().front().address);
-  return {.state = IBV_PORT_ACTIVE,
+  return {.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
           .max_mtu = IBV_MTU_4096,
           .active_mtu = IBV_MTU_4096,
           .gid_tbl_len = static_cast<int>(addressing.table().size() + 1),
@@ -93,7 +94,7 @@ ibv_port_attr describe_port(const Addressing& addressing) {
           .max_vl_num = 1,
           .active_width = kFourLanes,
           .active_speed = kEdrSpeed,
-          .phys_state = kLinkUp,
+          .phys_state = is_down ? kLinkPolling : kLinkUp,
           .link_layer =
               static_cast<std::uint8_t>(ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND)};
 }

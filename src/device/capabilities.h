@@ -12,7 +12,7 @@ class Addressing;
 // In network order. It differs between hosts that offer different addresses.
 __be64 guid_of(const Addressing& addressing);
 ibv_device_attr_ex describe_device(const Addressing& addressing);
-ibv_port_attr describe_port(const Addressing& addressing);
+ibv_port_attr describe_port(const Addressing& addressing, bool is_down = false);
 // Nothing for the empty entry that ends the table, as on hardware. Throws EINVAL past that.
 std::optional<ibv_gid_entry> describe_gid(const Addressing& addressing, std::uint32_t port,
                                           std::uint32_t index);

@@ -50,6 +50,7 @@ void Channel::on_connected(std::unique_ptr<transport::Link> link) {
   const auto kind = static_cast<std::size_t>(link_->kind());
   bytes_sent_ = &process_stats().bytes_sent[kind];
   bytes_received_ = &process_stats().bytes_received[kind];
+  engine_.inspector->on_connected(*this);
   on_room();
 }
 
@@ -60,9 +61,10 @@ void Channel::on_room() {
 }
 
 std::uint32_t Channel::receive(const Frame& frame, transport::Payload payload) {
-  const std::uint32_t done = dispatch(frame, payload);
+  const std::uint32_t done = tap ? tap->receive(frame, payload) : dispatch(frame, payload);
   if (done == kPause) return done;
   *bytes_received_ += done;
+  total_received += done;
   input_bytes_ += done;
   ++input_frames_;
   return done;
@@ -86,6 +88,8 @@ std::uint32_t Channel::dispatch(const Frame& frame, transport::Payload payload) 
     turn_away(frame);
   } else if (replies && frame.op == Op::kResponse) {
     return qp->requester.on_response(frame, payload);
+  } else if (frame.op == Op::kNote) {
+    engine_.inspector->on_note(*this, frame, payload.bytes);
   } else if (replies) {
     dispatch_reply(*qp, frame, payload.bytes);
   }
@@ -140,7 +144,7 @@ bool Channel::transmit() {
   give_turns();
   send_acks();
   unflushed_ = 0;
-  return (!link_ || link_->flush()) && backlog_.empty() && acks_.empty();
+  return (!link_ || link_->flush()) && backlog_.empty() && acks_.empty() && !(tap && tap->is_sending());
 }
 
 void Channel::flush() {
@@ -222,6 +226,8 @@ void Channel::turn_away(const Frame& request) {
 void Channel::count_direct(transport::DirectAccess::Bytes moved) {
   *bytes_sent_ += moved.written;
   *bytes_received_ += moved.read;
+  total_sent += moved.written;
+  total_received += moved.read;
   direct_bytes_ += moved.written + moved.read;
   if (!used_) note_use();
 }
@@ -231,6 +237,8 @@ void Channel::count_served() {
   const transport::DirectAccess::Bytes served = direct_access_->take_served();
   *bytes_received_ += served.written;
   *bytes_sent_ += served.read;
+  total_received += served.written;
+  total_sent += served.read;
 }
 
 bool Channel::pause() {

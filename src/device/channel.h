@@ -5,6 +5,7 @@
 
 #include "base/fifo.h"
 #include "device/control_plane.h"
+#include "device/inspector.h"
 #include "device/permits.h"
 #include "transport/reactor.h"
 
@@ -28,6 +29,8 @@ class Channel final : public transport::LinkOwner {
   // Null unless this link can map the peer's memory.
   [[nodiscard]] transport::DirectAccess* direct_access() const { return direct_access_; }
   Permits& permits() { return permits_; }
+  // Null until it is made.
+  [[nodiscard]] transport::Link* link() const { return link_.get(); }
 
   // As Link::send; also nothing until there is a link.
   std::optional<std::uint32_t> send(const transport::Frame& frame, std::span<const iovec> payload,
@@ -69,8 +72,13 @@ class Channel final : public transport::LinkOwner {
   void end_of_input() override;
   void on_room() override;
   void on_lost(int error, const std::string& cause) override;
+  // What receive() does where there is no tap.
+  std::uint32_t dispatch(const transport::Frame& frame, transport::Payload payload);
 
   bool held = false;  // Listed in Channels, for a later transmit().
+  std::unique_ptr<Tap> tap;
+  std::uint64_t total_sent = 0;  // Bytes of payload.
+  std::uint64_t total_received = 0;
 
  private:
   struct Queued {
@@ -80,15 +88,15 @@ class Channel final : public transport::LinkOwner {
 
   std::optional<std::uint32_t> send_now(const transport::Frame& frame, std::span<const iovec> payload,
                                         transport::Loan loan) {
-    const std::optional<std::uint32_t> taken = link_->send(frame, payload, loan);
+    const std::optional<std::uint32_t> taken = tap ? tap->send(frame, payload, loan) : link_->send(frame, payload, loan);
     if (!used_) note_use();
     blocked_ = !taken;
     if (!taken) return taken;
     *bytes_sent_ += *taken;
+    total_sent += *taken;
     unflushed_ += sizeof(frame) + *taken;
     return taken;
   }
-  std::uint32_t dispatch(const transport::Frame& frame, transport::Payload payload);
   void dispatch_reply(QueuePair& qp, const transport::Frame& frame, const std::byte* payload);
   bool send_backlog();
   void end_burst() {

@@ -62,6 +62,8 @@ void Channel::on_silence() {
 }
 
 void Channel::on_lost(int error, const std::string& cause) {
+  if (tap) tap->on_lost();
+  engine_.inspector->on_lost(*this, explain(cause));
   engine_.writes->commit();
   count_served();
   blocked_ = true;

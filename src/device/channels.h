@@ -29,6 +29,10 @@ class Channels final : public transport::Acceptor {
   bool send_everything();
   void recall(const transport::Recall& recall);
   void count_served();
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [id, channel] : by_id_) visit(*channel);
+  }
 
   void note_pause() { any_paused_ = true; }
   void on_receive_posted() {

@@ -54,6 +54,7 @@ const Completion* CompletionQueue::take() {
   const std::uint32_t head = head_.load(std::memory_order_relaxed);
   head_.store(head + 1, std::memory_order_relaxed);
   const Completion& completion = entries_[head & mask_];
+  if (engine_.inspecting) engine_.inspector->on_polled(completion);
   if (completion.of_send)
     engine_.qps.find(completion.wc.qp_num)->send_queue.free_until(completion.frees_until);
   return &completion;
@@ -61,7 +62,9 @@ const Completion* CompletionQueue::take() {
 
 bool CompletionQueue::make_room() {
   if (ignores_overrun_) return take() != nullptr;
-  if (!std::exchange(overrun_, true)) owner_.raise({{.cq = handle()}, IBV_EVENT_CQ_ERR});
+  if (std::exchange(overrun_, true)) return false;
+  engine_.inspector->on_overrun(*this);
+  owner_.raise({{.cq = handle()}, IBV_EVENT_CQ_ERR});
   return false;
 }
 

@@ -66,6 +66,8 @@ bool Control::send(PeerId peer, std::span<const std::byte> message) noexcept {
   return attempt([&] { channel->queue_control(message); }) == 0;
 }
 
+int Control::injected_error(const IpAddress& peer) noexcept { return engine_.inspector->connect_error(peer); }
+
 bool Control::sign(std::string_view purpose, std::span<const std::byte> message, auth::Tag& tag) noexcept {
   return attempt([&] { tag = engine_.network->signer().sign(purpose, message); }) == 0;
 }

@@ -27,6 +27,7 @@ class Control final : public ControlPlane, private transport::Watcher {
   int start(ControlListener& listener) noexcept override;
   PeerId connect(const IpAddress& source, const IpAddress& destination, std::uint16_t port) noexcept override;
   bool send(PeerId peer, std::span<const std::byte> message) noexcept override;
+  int injected_error(const IpAddress& peer) noexcept override;
   bool sign(std::string_view purpose, std::span<const std::byte> message, auth::Tag& tag) noexcept override;
   bool verify(std::string_view purpose, std::span<const std::byte> message,
               const auth::Tag& tag) noexcept override;

@@ -54,6 +54,9 @@ class ControlPlane {
   // seconds after a message is lost with ETIMEDOUT; a process that is only stopped is not.
   virtual bool send(PeerId peer, std::span<const std::byte> message) noexcept = 0;
 
+  // 0, or how --fault makes a connection with this address fail: ECONNREFUSED or ETIMEDOUT.
+  virtual int injected_error(const IpAddress& /*peer*/) noexcept { return 0; }
+
   // For datagrams outside any connection. Signing is false when out of memory.
   virtual bool sign(std::string_view purpose, std::span<const std::byte> message,
                     auth::Tag& tag) noexcept = 0;

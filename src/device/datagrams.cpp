@@ -57,7 +57,9 @@ std::uint32_t receive_datagram(Engine& engine, Channel& from, const Frame& frame
   QueuePair* qp = engine.qps.find(frame.to_qp);
   if (qp == nullptr || payload.bytes == nullptr || deliver_datagram(*qp, frame, payload.bytes))
     return frame.length;
-  return is_only_behind(*qp) && from.pause() ? Channel::kPause : frame.length;
+  if (is_only_behind(*qp) && from.pause()) return Channel::kPause;
+  engine.inspector->on_datagram_dropped(*qp, frame);
+  return frame.length;
 }
 
 bool deliver_datagram(QueuePair& qp, const Frame& frame, const std::byte* payload) {
@@ -65,8 +67,10 @@ bool deliver_datagram(QueuePair& qp, const Frame& frame, const std::byte* payloa
   const std::uint32_t size = frame.length + unsent;
   const bool whole = frame.offset == 0 && frame.length == frame.total && size >= kHeaderSize &&
                      size <= kHeaderSize + kMtuBytes;
-  if (!whole || qp.type() != IBV_QPT_UD || !qp.can_receive() || frame.extra != qp.attributes.queue_key)
+  if (!whole || qp.type() != IBV_QPT_UD || !qp.can_receive() || frame.extra != qp.attributes.queue_key) {
+    qp.engine.inspector->on_datagram_dropped(qp, frame);
     return true;
+  }
   SharedReceiveQueue* shared = qp.shared_queue();
   ReceiveRequest* request = (shared != nullptr ? shared->queue : qp.receive_queue).front();
   if (request == nullptr) return false;
@@ -87,6 +91,7 @@ bool deliver_datagram(QueuePair& qp, const Frame& frame, const std::byte* payloa
   } else {
     transport::scatter(memory.pieces, payload);
   }
+  if (completion.status != IBV_WC_SUCCESS) qp.engine.inspector->on_receive_failed(qp, *request, size, completion.status);
   completion.wc_flags =
       (frame.has(Frame::kGlobal) ? IBV_WC_GRH : 0) | (frame.has(Frame::kImmediate) ? IBV_WC_WITH_IMM : 0);
   completion.slid = qp.engine.addressing.is_ethernet() ? 0 : frame.key & 0xffff;

@@ -30,6 +30,7 @@ transport::Network& Engine::start_network() {
   if (!network) network.emplace(settings, interfaces, reactor, channels);
   network->start();
   if (network->ports().empty()) network->claim_port();
+  inspector->on_network_started();
   return *network;
 }
 
@@ -48,6 +49,7 @@ void Engine::wind_down() noexcept {
     // Out of memory. Peers see the connection end, and fail what they were waiting for.
   }
   write_stats(true);
+  inspector->on_exit();
   lock.unlock();
   reactor.stop();
 }

@@ -6,6 +6,7 @@
 #include "device/addressing.h"
 #include "device/channels.h"
 #include "device/control.h"
+#include "device/inspector.h"
 #include "device/keys.h"
 #include "device/multicast_groups.h"
 #include "device/page_policy.h"
@@ -46,12 +47,15 @@ class Engine final : private transport::HeldWork {
 
   Lock lock;
   bool orphaned = false;  // In a forked child, where it has neither threads nor descriptors.
+  bool inspecting = false;  // Whether the inspector follows every request.
+  std::atomic<bool> port_is_down = false;
   const Settings settings;
   const Interfaces interfaces;
   const Addressing addressing;
   transport::Reactor reactor;
   std::optional<transport::Network> network;
   std::optional<WriteBatch> writes;
+  std::unique_ptr<Inspector> inspector = std::make_unique<Inspector>();
   KeyTable keys;
   QpTable qps;
   Channels channels;

@@ -57,6 +57,11 @@ class Owned {
     require(objects_.erase(&object) == 1, EINVAL, "it is not an object of this context");
   }
 
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [address, object] : objects_) visit(*object);
+  }
+
  private:
   std::unordered_map<const Object*, std::unique_ptr<Object>> objects_;
 };

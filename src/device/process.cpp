@@ -77,13 +77,15 @@ void retire_engine() {
 
 }  // namespace
 
-Context& open_context(ibv_device& device) {
+Context& open_context(ibv_device& device, Inspector::Factory make_inspector) {
   const std::lock_guard outer(opening);
   watch_process();
   if (the_engine == nullptr) the_engine = new Engine();
   try {
     const std::lock_guard inner(the_engine->lock);
+    if (contexts == 0 && make_inspector != nullptr) the_engine->inspector = make_inspector(*the_engine);
     auto* context = new Context(*the_engine, device);
+    the_engine->inspector->on_opened(*context);
     if (++contexts == 1) the_engine->write_stats(false);
     return *context;
   } catch (const std::exception&) {
@@ -97,6 +99,7 @@ void close_context(Context& context) {
   const std::lock_guard outer(opening);
   {
     const std::lock_guard inner(the_engine->lock);
+    the_engine->inspector->on_closing(context);
     delete &context;
     if (contexts > 1) the_engine->write_stats(false);
   }

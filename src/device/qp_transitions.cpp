@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "device/engine.h"
+#include "device/names.h"
 #include "device/queue_pair.h"
 
 namespace weft::device {
@@ -53,6 +54,17 @@ std::optional<Masks> masks_for(ibv_qp_state from, ibv_qp_state to, ibv_qp_type t
   return std::nullopt;
 }
 
+void check_mask(ibv_qp_state from, ibv_qp_state to, ibv_qp_type type, int mask) {
+  const auto complain = [&](const std::string& fault) {
+    throw Error(EINVAL, std::string("going from ") + state_name(from) + " to " + state_name(to) + fault);
+  };
+  const std::optional<Masks> masks = masks_for(from, to, type);
+  if (!masks) return complain(" is not allowed; the way up is RESET, INIT, RTR, RTS");
+  if (const int lacking = masks->needed & ~mask) complain(" needs " + attribute_names(lacking) + " in the mask");
+  if (const int extra = mask & ~(masks->needed | masks->optional | IBV_QP_STATE))
+    complain(" does not take " + attribute_names(extra));
+}
+
 QpAttributes changed(QpAttributes attributes, const ibv_qp_attr& wanted, int mask,
                      const Addressing& addressing) {
   const auto take = [mask](int field, auto& kept, auto value, std::uint32_t least, std::uint32_t most,
@@ -101,16 +113,12 @@ void QueuePair::modify(const ibv_qp_attr& wanted, int mask) {
   require((mask & IBV_QP_RATE_LIMIT) == 0, EOPNOTSUPP, "there is no packet pacing");
   require((mask & IBV_QP_CUR_STATE) == 0 || wanted.cur_qp_state == from, EINVAL,
           "cur_qp_state is not the QP's state");
-  const std::optional<Masks> masks = masks_for(from, to, type());
-  require(masks.has_value(), EINVAL, "a QP cannot go from its state to that one");
-  require((mask & masks->needed) == masks->needed, EINVAL,
-          "the mask lacks an attribute that this transition needs");
-  require((mask & ~(masks->needed | masks->optional | IBV_QP_STATE)) == 0, EINVAL,
-          "the mask has an attribute that this transition does not take");
+  check_mask(from, to, type(), mask);
   const QpAttributes next = changed(attributes, wanted, mask, engine.addressing);
   const bool rerouted = from == IBV_QPS_SQD && (mask & IBV_QP_AV) != 0;
   require(!rerouted || requester.is_idle(), EINVAL, "the send queue has not drained");
 
+  if ((mask & IBV_QP_AV) != 0) engine.inspector->on_address(wanted.ah_attr);
   if (to == IBV_QPS_RESET) return reset();
   if (to == IBV_QPS_ERR) return fail();
   if (next.access != attributes.access) responder.revoke_permits();

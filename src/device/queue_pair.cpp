@@ -124,9 +124,11 @@ int QueuePair::post_send(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_n
   while (error == 0 && work != nullptr && (error = send_queue.post(*work, type(), signals_all)) == 0)
     work = work->next;
   if (error != 0) {
+    engine.inspector->on_send_refused(*this, work, error);
     *refused = all_or_none ? first : work;
     if (all_or_none) send_queue.unpost(send_queue.posted() - before);
   }
+  if (engine.inspecting) engine.inspector->on_posted(*this, before);
   if (state_ >= IBV_QPS_SQE) {
     requester.flush();
   } else if (send_queue.posted() != before) {
@@ -139,7 +141,7 @@ int QueuePair::post_receive(ibv_recv_wr* work, ibv_recv_wr** refused) {
   const bool has_own_queue = handle->recv_cq != nullptr && handle->srq == nullptr;
   int error = state_ == IBV_QPS_RESET || !has_own_queue ? EINVAL : 0;
   while (error == 0 && work != nullptr && (error = receive_queue.post(*work)) == 0) work = work->next;
-  if (error != 0) *refused = work;
+  if (error != 0) engine.inspector->on_receive_refused(this, *refused = work, error);
   if (state_ == IBV_QPS_ERR) {
     responder.flush();
   } else {
@@ -151,6 +153,7 @@ int QueuePair::post_receive(ibv_recv_wr* work, ibv_recv_wr** refused) {
 
 void QueuePair::fail() {
   if (state_ == IBV_QPS_ERR) return;
+  engine.inspector->on_qp_failed(*this);
   responder.stop();
   state_ = IBV_QPS_ERR;
   requester.flush();
@@ -166,6 +169,7 @@ void QueuePair::fail_sends() {
 
 void QueuePair::reset() {
   responder.stop();
+  engine.inspector->on_reset(*this);
   responder.reset();
   requester.reset();
   receive_queue.clear();

@@ -74,7 +74,7 @@ SharedReceiveQueue::~SharedReceiveQueue() {
 int SharedReceiveQueue::post(ibv_recv_wr* work, ibv_recv_wr** refused) {
   int error = 0;
   while (work != nullptr && (error = queue.post(*work)) == 0) work = work->next;
-  if (error != 0) *refused = work;
+  if (error != 0) owner.engine().inspector->on_receive_refused(nullptr, *refused = work, error);
   for (; !starved_qps.empty(); starved_qps.pop_back()) {
     if (QueuePair* qp = owner.engine().qps.find(starved_qps.back())) qp->responder.on_receive_posted();
   }

@@ -31,6 +31,7 @@ class ReceiveQueue {
   void resize(std::uint32_t depth);
 
   [[nodiscard]] std::uint32_t size() const { return posted_ - taken_; }
+  [[nodiscard]] std::uint32_t taken() const { return taken_; }
   [[nodiscard]] std::uint32_t capacity() const { return capacity_; }
   [[nodiscard]] std::uint32_t most_buffers() const { return most_buffers_; }
 

@@ -46,6 +46,7 @@ void Region::check(const RegionShape& shape) {
 }
 
 Region::Region(Engine& engine, const RegionShape& shape) : ibv_mr{shape.domain->context}, engine_(engine) {
+  engine.inspector->on_registering();
   engine.keys.insert(key_);
   handle = lkey = rkey = key_.value;
   take_shape(shape);
@@ -80,6 +81,7 @@ void Region::take_shape(const RegionShape& shape) {
 }
 
 void Region::withdraw() {
+  engine_.inspector->on_withdrawn(*this);
   revoke(engine_, key_);
   engine_.page_policy.on_withdrawn(*this);
 }

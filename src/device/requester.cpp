@@ -228,6 +228,7 @@ void Requester::finish_sent() {
 void Requester::complete(ibv_wc_status status) {
   SendQueue& queue = qp_.send_queue;
   const SendRequest& request = queue.at(queue.completed());
+  if (qp_.engine.inspecting) qp_.engine.inspector->on_completed(qp_, queue.completed(), status);
   queue.complete_one();
   if (status != IBV_WC_SUCCESS || request.has(IBV_SEND_SIGNALED)) {
     const ibv_wc completion{.wr_id = request.id,
@@ -243,6 +244,7 @@ void Requester::complete(ibv_wc_status status) {
 }
 
 void Requester::fail_oldest(ibv_wc_status status) {
+  qp_.engine.inspector->on_send_failed(qp_, status);
   if (channel_ != nullptr) channel_->recall({.qp = qp_.number});
   complete(status);
   qp_.fail_sends();

@@ -92,6 +92,7 @@ void Requester::on_refusal(const Frame& frame) {
   if (frame.attempt != attempt_ || !qp_.is_reliable()) return;
   if (frame.refusal != Refusal::kNotReady && !acknowledge(frame.message)) return;
   if (is_drained() && offset_ == 0) return;
+  qp_.engine.inspector->on_refused(qp_, frame.refusal);
   if (frame.refusal == Refusal::kNotReady) {
     const microseconds waited(waited_us_);
     if (waited >= std::max(qp_.patience(), kShortestPatience)) return fail_oldest(IBV_WC_RETRY_EXC_ERR);

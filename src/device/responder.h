@@ -23,6 +23,8 @@ class Responder {
 
   // As LinkOwner::receive, for a request from the QP's peer.
   std::uint32_t receive(Channel& from, const transport::Frame& frame, transport::Payload payload);
+  // The same for a reliable request, but it answers as if no receive were posted.
+  void feign_want_of_receive(Channel& from, const transport::Frame& frame);
   void take_turn(Channel& channel);
   // False if there was no room.
   bool send_ack(Channel& channel);
@@ -50,6 +52,7 @@ class Responder {
 
   [[nodiscard]] Channel* channel() const { return channel_; }
   [[nodiscard]] bool is_discarding() const { return discarding_; }
+  [[nodiscard]] std::uint32_t expected() const { return expected_; }
 
  private:
   struct Response {

@@ -44,6 +44,10 @@ std::uint32_t Responder::refuse_for_want_of_receive(const Frame& frame) {
   return frame.length;
 }
 
+void Responder::feign_want_of_receive(Channel& from, const Frame& frame) {
+  if (admits(from, frame)) refuse_for_want_of_receive(frame);
+}
+
 void Responder::claim_receive(const Frame& frame, ReceiveRequest& request) {
   SharedReceiveQueue* shared = shared_queue(frame.extra);
   if (shared == nullptr || claimed_) return;
@@ -106,6 +110,7 @@ void Responder::complete_receive(const Frame& frame, ibv_wc_status status) {
 }
 
 void Responder::fail_receive(const Frame& frame, ibv_wc_status status, Refusal refusal) {
+  qp_.engine.inspector->on_receive_failed(qp_, *find_receive(frame), frame.total, status);
   complete_receive(frame, status);
   if (!qp_.is_reliable()) return qp_.fail();
   failure_completed_ = true;

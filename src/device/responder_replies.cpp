@@ -30,6 +30,7 @@ void Responder::schedule() {
 void Responder::refuse(Refusal refusal) {
   if (!commit_writes()) return;
   discarding_ = true;
+  if (!failure_completed_) qp_.engine.inspector->on_refusing(qp_, expected_, refusal);
   if (!qp_.is_reliable()) return;
   refusal_ = refusal;
   schedule();

@@ -23,6 +23,7 @@ enum class Op : std::uint8_t {
   kDatagram,
   kControl,
   kPing,
+  kNote,  // Between the debugging tools of two processes.
 };
 
 // Why a request was not carried out.

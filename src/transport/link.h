@@ -84,6 +84,13 @@ struct Payload {
 
 class DirectAccess;
 
+// What `weft stat` shows of a link.
+struct Condition {
+  std::uint32_t paths = 1;
+  std::uint32_t round_trip_us = 0;  // 0 where it is not measured.
+  std::uint64_t retransmissions = 0;
+};
+
 // An authenticated, ordered and reliable connection to one process, shared by all their QPs.
 class Link {
  public:
@@ -106,6 +113,7 @@ class Link {
   virtual bool responsive() = 0;
   // Null unless the two processes can map each other's memory.
   virtual DirectAccess* direct_access() { return nullptr; }
+  [[nodiscard]] virtual Condition condition() const { return {}; }
 };
 
 class LinkOwner {

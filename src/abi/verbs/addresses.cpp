@@ -6,8 +6,9 @@ namespace weft::abi {
 
 WEFT_EXPORT ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* vector) {
   return create(domain->context, [&](Context& context) -> ibv_ah* {
-    return &context.address_handles.make(device::Domain::of(domain),
-                                         context.engine().addressing.path_of(*vector));
+    const device::Path path = context.engine().addressing.path_of(*vector);
+    context.engine().inspector->on_address(*vector);
+    return &context.address_handles.make(device::Domain::of(domain), path);
   });
 }
 

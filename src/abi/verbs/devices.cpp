@@ -52,8 +52,8 @@ void copy_out(const Description& description, void* into, std::size_t size) {
 }
 
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes, std::size_t size) {
-  if (port != device::kPortNumber) return errno = EINVAL;
-  copy_out(device::describe_port(addressing_of(context)), attributes, size);
+  if (port != device::kPortNumber) return device::refuse(EINVAL, "the only port is number 1");
+  copy_out(device::describe_port(addressing_of(context), Context::of(context).engine().port_is_down), attributes, size);
   return 0;
 }
 
@@ -73,7 +73,7 @@ int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
 
 int find_gid(ibv_context* context, std::uint32_t port, std::uint32_t index,
              std::optional<ibv_gid_entry>& entry) {
-  return device::attempt([&] { entry = device::describe_gid(addressing_of(context), port, index); });
+  return device::attempt([&] { entry = device::describe_gid(addressing_of(context), port, index); }, "query_gid");
 }
 
 }  // namespace
@@ -179,7 +179,7 @@ WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* en
 
 WEFT_EXPORT int ibv_query_pkey(ibv_context* /*context*/, std::uint8_t port, int index, __be16* key) {
   if (port != device::kPortNumber || index != 0) {
-    errno = EINVAL;
+    device::refuse(EINVAL, "the only key is port 1's index 0");
     return -1;
   }
   *key = device::kDefaultPartitionKey;

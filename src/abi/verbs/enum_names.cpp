@@ -2,18 +2,10 @@
 
 #include <infiniband/verbs.h>
 
-#include <initializer_list>
-
 #include "abi/export.h"
+#include "device/names.h"
 
-namespace {
-
-// The names follow the enum's order. They must be literals, to outlive the list.
-const char* name_at(unsigned position, std::initializer_list<const char*> names) {
-  return position < names.size() ? names.begin()[position] : "unknown";
-}
-
-}  // namespace
+using weft::device::name_at;
 
 WEFT_EXPORT const char* ibv_node_type_str(ibv_node_type type) {
   return name_at(type - IBV_NODE_CA, {"InfiniBand channel adapter", "InfiniBand switch", "InfiniBand router",

@@ -1,4 +1,4 @@
-// Domains, regions, windows and device memory.
+// Domains, regions, windows and device memory. A function has its verb's name, which --check prints.
 
 #include <sys/mman.h>
 
@@ -30,7 +30,7 @@ struct RegionAttributes {
   void* address;
 };
 
-ibv_mr* make_region(ibv_pd* domain, RegionShape shape) {
+ibv_mr* reg_mr(ibv_pd* domain, RegionShape shape) {
   shape.domain = &Domain::of(domain);
   // Reading the memory map takes long, and needs no lock.
   if (device::attempt([&] { Region::check(shape); }) != 0) return nullptr;
@@ -38,21 +38,21 @@ ibv_mr* make_region(ibv_pd* domain, RegionShape shape) {
                 [&](Context& context) -> ibv_mr* { return &context.regions.make(context.engine(), shape); });
 }
 
-ibv_td* allocate_thread_domain(ibv_context* handle, ibv_td_init_attr* attributes) {
+ibv_td* alloc_td(ibv_context* handle, ibv_td_init_attr* attributes) {
   return create(handle, [&](Context& context) -> ibv_td* {
     require(attributes->comp_mask == 0, EINVAL, "comp_mask has an unknown bit");
     return &context.thread_domains.make(*handle);
   });
 }
 
-int free_thread_domain(ibv_td* domain) {
+int dealloc_td(ibv_td* domain) {
   return destroy(domain->context, [&](Context& context) {
     context.thread_domains.destroy(*static_cast<device::ThreadDomain*>(domain));
   });
 }
 
 // The allocators are for memory that hardware reads, and there is none.
-ibv_pd* allocate_parent_domain(ibv_context* handle, ibv_parent_domain_init_attr* attributes) {
+ibv_pd* alloc_parent_domain(ibv_context* handle, ibv_parent_domain_init_attr* attributes) {
   return create(handle, [&](Context& context) -> ibv_pd* {
     constexpr unsigned kKnown =
         IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
@@ -65,7 +65,7 @@ ibv_pd* allocate_parent_domain(ibv_context* handle, ibv_parent_domain_init_attr*
   });
 }
 
-ibv_xrcd* open_xrc_domain(ibv_context* handle, ibv_xrcd_init_attr* attributes) {
+ibv_xrcd* open_xrcd(ibv_context* handle, ibv_xrcd_init_attr* attributes) {
   return create(handle, [&](Context& context) -> ibv_xrcd* {
     require(attributes->comp_mask == (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS), EINVAL,
             "comp_mask must name fd and oflags");
@@ -74,13 +74,13 @@ ibv_xrcd* open_xrc_domain(ibv_context* handle, ibv_xrcd_init_attr* attributes) {
   });
 }
 
-int close_xrc_domain(ibv_xrcd* domain) {
+int close_xrcd(ibv_xrcd* domain) {
   return destroy(domain->context, [&](Context& context) {
     context.xrc_domains.destroy(*static_cast<device::XrcDomain*>(domain));
   });
 }
 
-int advise(ibv_pd* domain, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* ranges,
+int advise_mr(ibv_pd* domain, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* ranges,
            std::uint32_t count) {
   return call(domain->context, [&](Context& context) {
     require(advice <= IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, EOPNOTSUPP, "the advice is unknown");
@@ -90,13 +90,13 @@ int advise(ibv_pd* domain, ibv_advise_mr_advice advice, std::uint32_t flags, ibv
   });
 }
 
-ibv_mw* allocate_window(ibv_pd* domain, ibv_mw_type type) {
+ibv_mw* alloc_mw(ibv_pd* domain, ibv_mw_type type) {
   return create(domain->context, [&](Context& context) -> ibv_mw* {
     return &context.windows.make(context.engine(), Domain::of(domain), type);
   });
 }
 
-int free_window(ibv_mw* window) {
+int dealloc_mw(ibv_mw* window) {
   return destroy(window->context,
                  [&](Context& context) { context.windows.destroy(*static_cast<device::Window*>(window)); });
 }
@@ -111,65 +111,66 @@ int bind_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* binding) {
 }
 
 // Hardware takes whole words, and a program that works here should work there.
-int copy_to_device(ibv_dm* memory, std::uint64_t offset, const void* source, std::size_t size) {
+int memcpy_to_dm(ibv_dm* memory, std::uint64_t offset, const void* source, std::size_t size) {
   std::byte* range = static_cast<DeviceMemory*>(memory)->range(offset, size);
-  if (range == nullptr || offset % 4 != 0) return errno = range == nullptr ? EFAULT : EINVAL;
+  if (range == nullptr) return device::refuse(EFAULT, "the range is not all inside the device memory");
+  if (offset % 4 != 0) return device::refuse(EINVAL, "the offset is no multiple of 4");
   copy_bytes(range, static_cast<const std::byte*>(source), size);
   return 0;
 }
 
-int copy_from_device(void* target, ibv_dm* memory, std::uint64_t offset, std::size_t size) {
+int memcpy_from_dm(void* target, ibv_dm* memory, std::uint64_t offset, std::size_t size) {
   const std::byte* range = static_cast<DeviceMemory*>(memory)->range(offset, size);
-  if (range == nullptr) return errno = EFAULT;
+  if (range == nullptr) return device::refuse(EFAULT, "the range is not all inside the device memory");
   copy_bytes(static_cast<std::byte*>(target), range, size);
   return 0;
 }
 
 // It involves no peer, so it also works in a forked child, as it does on hardware.
-ibv_dm* allocate_device_memory(ibv_context* handle, ibv_alloc_dm_attr* attributes) {
+ibv_dm* alloc_dm(ibv_context* handle, ibv_alloc_dm_attr* attributes) {
   Context& context = Context::of(handle);
   const std::lock_guard guard(context.engine().lock);
   ibv_dm* memory = nullptr;
   if (device::attempt(
           [&] { memory = &context.device_memories.make(*handle, context.engine(), *attributes); }) != 0)
     return nullptr;
-  memory->memcpy_to_dm = copy_to_device;
-  memory->memcpy_from_dm = copy_from_device;
+  memory->memcpy_to_dm = memcpy_to_dm;
+  memory->memcpy_from_dm = memcpy_from_dm;
   return memory;
 }
 
-int free_device_memory(ibv_dm* memory) {
+int free_dm(ibv_dm* memory) {
   return destroy(memory->context, [&](Context& context) {
     context.device_memories.destroy(*static_cast<DeviceMemory*>(memory));
   });
 }
 
-ibv_mr* register_device_memory(ibv_pd* domain, ibv_dm* handle, std::uint64_t offset, std::size_t size,
+ibv_mr* reg_dm_mr(ibv_pd* domain, ibv_dm* handle, std::uint64_t offset, std::size_t size,
                                unsigned access) {
   auto* memory = static_cast<DeviceMemory*>(handle);
   std::byte* range = memory->range(offset, size);
   if (range == nullptr || (access & IBV_ACCESS_ZERO_BASED) == 0 || (access & IBV_ACCESS_ON_DEMAND) != 0 ||
       handle->context != domain->context) {
-    errno = EINVAL;
+    device::refuse(EINVAL, "it needs a range inside this context's device memory, IBV_ACCESS_ZERO_BASED, and no paging on demand");
     return nullptr;
   }
-  return make_region(domain, {.memory = range, .size = size, .access = access, .device_memory = memory});
+  return reg_mr(domain, {.memory = range, .size = size, .access = access, .device_memory = memory});
 }
 
 }  // namespace
 
 void add_memory_operations(verbs_context& operations) {
-  operations.alloc_td = allocate_thread_domain;
-  operations.dealloc_td = free_thread_domain;
-  operations.alloc_parent_domain = allocate_parent_domain;
-  operations.open_xrcd = open_xrc_domain;
-  operations.close_xrcd = close_xrc_domain;
-  operations.advise_mr = advise;
-  operations.alloc_dm = allocate_device_memory;
-  operations.free_dm = free_device_memory;
-  operations.reg_dm_mr = register_device_memory;
-  operations.context.ops.alloc_mw = allocate_window;
-  operations.context.ops.dealloc_mw = free_window;
+  operations.alloc_td = alloc_td;
+  operations.dealloc_td = dealloc_td;
+  operations.alloc_parent_domain = alloc_parent_domain;
+  operations.open_xrcd = open_xrcd;
+  operations.close_xrcd = close_xrcd;
+  operations.advise_mr = advise_mr;
+  operations.alloc_dm = alloc_dm;
+  operations.free_dm = free_dm;
+  operations.reg_dm_mr = reg_dm_mr;
+  operations.context.ops.alloc_mw = alloc_mw;
+  operations.context.ops.dealloc_mw = dealloc_mw;
   operations.context.ops.bind_mw = bind_window;
 }
 
@@ -188,7 +189,7 @@ WEFT_EXPORT int ibv_dealloc_pd(ibv_pd* handle) {
 
 WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* memory, std::size_t size, std::uint64_t start,
                                      unsigned access) {
-  return make_region(domain, {.memory = memory, .size = size, .start = start, .access = access});
+  return reg_mr(domain, {.memory = memory, .size = size, .start = start, .access = access});
 }
 
 WEFT_EXPORT ibv_mr* ibv_reg_mr_iova(ibv_pd* domain, void* memory, std::size_t size, std::uint64_t start,

@@ -84,14 +84,14 @@ ibv_qp* open_qp(ibv_context* handle, ibv_qp_open_attr* attributes) {
   });
 }
 
-ibv_srq* create_shared_queue(ibv_context* handle, ibv_srq_init_attr_ex* attributes) {
+ibv_srq* create_srq(ibv_context* handle, ibv_srq_init_attr_ex* attributes) {
   return create(handle, [&](Context& context) -> ibv_srq* {
     return &context.shared_queues.make(context, *attributes);
   });
 }
 
-int number_shared_queue(ibv_srq* queue, std::uint32_t* number) {
-  if (!static_cast<SharedReceiveQueue*>(queue)->xrc_domain) return errno = EOPNOTSUPP;
+int get_srq_num(ibv_srq* queue, std::uint32_t* number) {
+  if (!static_cast<SharedReceiveQueue*>(queue)->xrc_domain) return device::refuse(EOPNOTSUPP, "only an XRC queue has a number");
   *number = queue->handle;
   return 0;
 }
@@ -110,8 +110,8 @@ int post_send(ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused, bool all_or_
 void add_queue_operations(verbs_context& operations) {
   operations.create_qp_ex = create_qp;
   operations.open_qp = open_qp;
-  operations.create_srq_ex = create_shared_queue;
-  operations.get_srq_num = number_shared_queue;
+  operations.create_srq_ex = create_srq;
+  operations.get_srq_num = get_srq_num;
   operations.context.ops.post_send = [](ibv_qp* qp, ibv_send_wr* work, ibv_send_wr** refused) {
     return post_send(qp, work, refused, false);
   };
@@ -172,7 +172,7 @@ WEFT_EXPORT int ibv_destroy_qp(ibv_qp* qp) {
 WEFT_EXPORT ibv_srq* ibv_create_srq(ibv_pd* domain, ibv_srq_init_attr* attributes) {
   ibv_srq_init_attr_ex extended{attributes->srq_context, attributes->attr, IBV_SRQ_INIT_ATTR_PD,
                                 IBV_SRQT_BASIC, domain};
-  ibv_srq* queue = create_shared_queue(domain->context, &extended);
+  ibv_srq* queue = create_srq(domain->context, &extended);
   attributes->attr = extended.attr;
   return queue;
 }

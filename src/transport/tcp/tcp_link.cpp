@@ -18,6 +18,13 @@ constexpr int kRefillsPerTurn = 4;
 constexpr std::size_t kSmallestZerocopy = 32 * 1024;
 constexpr Recall kEverything{.end = ~std::uintptr_t{0}};
 
+tcp_info info_of(const Fd& socket) {
+  tcp_info info{};
+  socklen_t size = sizeof(info);
+  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info;
+}
+
 }  // namespace
 
 TcpLink::TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& settings)
@@ -118,10 +125,13 @@ void TcpLink::update_watch() {
   reactor_.change(socket_.get(), (paused_ ? 0U : EPOLLIN) | (blocked_ || resumed_ ? EPOLLOUT : 0U));
 }
 
+Condition TcpLink::condition() const {
+  const tcp_info info = info_of(socket_);
+  return {.round_trip_us = info.tcpi_rtt, .retransmissions = info.tcpi_total_retrans};
+}
+
 bool TcpLink::responsive() {
-  tcp_info info{};
-  socklen_t size = sizeof(info);
-  getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  const tcp_info info = info_of(socket_);
   const bool heard = std::exchange(received_at_last_check_, inbox_.received()) != inbox_.received();
   // A stopped process's full window is probed ever more rarely, but no probe stays unanswered.
   const bool waiting = info.tcpi_unacked != 0 || info.tcpi_probes > 1;

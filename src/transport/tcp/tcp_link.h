@@ -22,6 +22,7 @@ class TcpLink final : public Link, private Watcher, private SocketReader {
   void recall(const Recall& recall) override;
   void resume() override;
   bool responsive() override;
+  [[nodiscard]] Condition condition() const override;
 
  private:
   bool on_ready(int fd, std::uint32_t events) override;
