@@ -3,14 +3,17 @@
 #include "device/datagrams.h"
 #include "device/engine.h"
 #include "device/queue_pair.h"
+#include "device/stats.h"
 
 namespace weft::device {
 
 void MulticastGroups::attach(QueuePair& qp, const IpAddress& group) {
   require(qp.type() == IBV_QPT_UD && group.is_multicast(), EINVAL,
           "only a UD QP can attach, and only to a multicast GID");
-  require(members_.size() < kMostMulticastGroups || members_.contains(group), ENOMEM,
-          "there are too many groups");
+  if (!members_.contains(group)) {
+    require(members_.size() < kMostMulticastGroups, ENOMEM, "there are too many groups");
+    carrier().join(group);
+  }
   std::vector<QueuePair*>& members = members_[group];
   if (std::ranges::find(members, &qp) != members.end()) return;
   require(members.size() < kMostQpsInAGroup, ENOMEM, "the group has too many QPs");
@@ -21,7 +24,9 @@ void MulticastGroups::detach(QueuePair& qp, const IpAddress& group) {
   const auto found = members_.find(group);
   require(found != members_.end() && std::erase(found->second, &qp) == 1, EINVAL,
           "the QP is not attached to that group");
-  if (found->second.empty()) members_.erase(found);
+  if (!found->second.empty()) return;
+  carrier().leave(group);
+  members_.erase(found);
 }
 
 bool MulticastGroups::is_attached(const QueuePair& qp) const {
@@ -30,18 +35,40 @@ bool MulticastGroups::is_attached(const QueuePair& qp) const {
 }
 
 void MulticastGroups::forget(QueuePair& qp) {
-  for (auto& [group, members] : members_) std::erase(members, &qp);
-  std::erase_if(members_, [](const auto& group) { return group.second.empty(); });
+  for (auto next = members_.begin(); next != members_.end();) {
+    const auto& [group, members] = *next++;
+    if (std::ranges::count(members, &qp) != 0) detach(qp, group);
+  }
+}
+
+transport::Multicast& MulticastGroups::carrier() {
+  if (!carrier_) {
+    carrier_.emplace(engine_.settings, engine_.interfaces, engine_.reactor,
+                     [this](const IpAddress& group, const transport::Frame& frame, const std::byte* payload) {
+                       deliver(group, frame, payload, nullptr);
+                     });
+  }
+  return *carrier_;
 }
 
 void MulticastGroups::send(const QueuePair& sender, const Path& path, const transport::Frame& frame,
                            const transport::Pieces& payload) {
-  const auto found = members_.find({path.destination});
-  if (found == members_.end() || frame.to_qp != kMulticastQp) return;
+  if (frame.to_qp != kMulticastQp) return;
   std::array<std::byte, sizeof(RouteHeader) + kMtuBytes> bytes;
   transport::gather(bytes.data(), payload, frame.length);
+  const IpAddress group{path.destination};
+  carrier().send(engine_.addressing.table()[path.source_index], group, frame, {bytes.data(), frame.length});
+  process_stats().multicast_sent += frame.length;
+  deliver(group, frame, bytes.data(), &sender);
+}
+
+void MulticastGroups::deliver(const IpAddress& group, const transport::Frame& frame, const std::byte* payload,
+                              const QueuePair* sender) {
+  const auto found = members_.find(group);
+  if (found == members_.end()) return;
+  process_stats().multicast_received += frame.length;
   for (QueuePair* member : found->second) {
-    if (member != &sender || !sender.blocks_own_multicast) deliver_datagram(*member, frame, bytes.data());
+    if (member != sender || !member->blocks_own_multicast) deliver_datagram(*member, frame, payload);
   }
 }
 

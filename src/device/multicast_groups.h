@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "device/addressing.h"
+#include "transport/multicast.h"
 #include "transport/pieces.h"
 
 namespace weft::device {
@@ -24,7 +26,13 @@ class MulticastGroups {
             const transport::Pieces& payload);
 
  private:
+  transport::Multicast& carrier();
+  // The sender is null for another process's.
+  void deliver(const IpAddress& group, const transport::Frame& frame, const std::byte* payload,
+               const QueuePair* sender);
+
   Engine& engine_;
+  std::optional<transport::Multicast> carrier_;
   std::map<IpAddress, std::vector<QueuePair*>> members_;
 };
 

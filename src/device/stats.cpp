@@ -13,8 +13,8 @@ namespace {
 constexpr std::size_t kLineSize = 1024;
 constexpr std::size_t kLongestName = 64;
 
-nlohmann::json by_name(const Stats::ByTransport& counts) {
-  nlohmann::json named;
+nlohmann::json by_name(const Stats::ByTransport& counts, std::uint64_t multicast) {
+  nlohmann::json named{{"multicast", multicast}};
   for (std::size_t kind = 0; kind < counts.size(); ++kind) named[transport::kKindNames[kind]] = counts[kind];
   return named;
 }
@@ -37,8 +37,8 @@ std::string Stats::line(const transport::shm::Hub* hub) const {
   const char* unused = "no QP was made";
   const nlohmann::json report{{"pid", getpid()},
                               {"program", std::string(program_invocation_short_name).substr(0, kLongestName)},
-                              {"bytes_sent", by_name(bytes_sent)},
-                              {"bytes_received", by_name(bytes_received)},
+                              {"bytes_sent", by_name(bytes_sent, multicast_sent)},
+                              {"bytes_received", by_name(bytes_received, multicast_received)},
                               {"shm",
                                {{"ring_bytes", earlier_.ring_bytes + now.ring_bytes},
                                 {"copied_bytes", earlier_.copied_bytes + now.copied_bytes},

@@ -20,6 +20,9 @@ class Stats {
 
   ByTransport bytes_sent{};
   ByTransport bytes_received{};
+  // Multicast has a carrier of its own, whichever transport is chosen.
+  std::uint64_t multicast_sent = 0;
+  std::uint64_t multicast_received = 0;
 
  private:
   [[nodiscard]] std::string line(const transport::shm::Hub* hub) const;

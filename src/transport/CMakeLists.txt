@@ -1,6 +1,8 @@
 weft_layer(transport
   SOURCES
     greeting.cpp
+    multicast.cpp
+    multicast_seal.cpp
     network.cpp
     reactor.cpp
     shm/hub.cpp
@@ -15,4 +17,6 @@ weft_layer(transport
     tcp/tcp_link.cpp
     thread.cpp
   USES
-    weft_auth)
+    weft_auth
+  PRIVATELY_USES
+    weft_spray_session)
