@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "device/gid.h"
 
 namespace weft::cm {
 namespace {
@@ -31,7 +32,8 @@ Address Address::parse(const sockaddr* address, int id_space) {
     return parsed;
   }
   require(address->sa_family == AF_IB, EINVAL, "unknown address family");
-  std::memcpy(parsed.ip.bytes.data(), &reinterpret_cast<const sockaddr_ib*>(address)->sib_addr, 16);
+  parsed.ip =
+      device::address_of(std::bit_cast<ibv_gid>(reinterpret_cast<const sockaddr_ib*>(address)->sib_addr));
   if (const std::uint64_t space = service_id_of(address) >> 16; space != 0) {
     require(space == RDMA_PS_IB || space == RDMA_PS_TCP || space == RDMA_PS_UDP, EINVAL,
             "the service id is in no port space");
@@ -40,13 +42,13 @@ Address Address::parse(const sockaddr* address, int id_space) {
   return parsed;
 }
 
-socklen_t Address::store(sockaddr_storage& storage) const {
+socklen_t Address::store(sockaddr_storage& storage, LinkLayer layer) const {
   if (family == AF_IB) {
     sockaddr_ib plain{.sib_family = AF_IB,
                       .sib_pkey = 0xffff,
                       .sib_sid = htobe64(std::uint64_t{space} << 16 | port),
                       .sib_sid_mask = ~std::uint64_t{0}};
-    std::memcpy(&plain.sib_addr, ip.bytes.data(), 16);
+    plain.sib_addr = std::bit_cast<ib_addr>(device::gid_of(ip, layer));
     return store_plain(plain, storage);
   }
   if (family == AF_INET6) {

@@ -49,7 +49,8 @@ int look_up(const char* node, const char* service, const rdma_addrinfo& hints, r
   if (hints.ai_family == AF_IB && (hints.ai_flags & RAI_FAMILY) != 0 && numeric) found.family = AF_IB;
   info.ai_family = found.family;
   sockaddr_storage storage{};
-  const socklen_t size = found.store(storage);
+  // The Ethernet form changes no byte, so a GID stays as the program wrote it.
+  const socklen_t size = found.store(storage, LinkLayer::kEthernet);
   set_address(passive ? info.ai_src_addr : info.ai_dst_addr, passive ? info.ai_src_len : info.ai_dst_len,
               &storage, size);
   return 0;

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <bit>
 #include <memory>
 
 #include "base/error.h"
+#include "cm/address.h"
 #include "device/lid.h"
 
 namespace weft::cm {
@@ -24,6 +24,7 @@ Device::Device() : host_(list_host_addresses()) {
   {
     const std::lock_guard lock(*plane_);
     interfaces_ = &plane_->interfaces();
+    link_layer_ = plane_->settings().link_layer;
   }
   ibv_device_attr limits{};
   check_verb(ibv_query_device(context.get(), &limits));
@@ -51,11 +52,13 @@ std::size_t Device::index_of(const IpAddress& gid) const {
 const IpAddress* Device::gid_for(const IpAddress& own, const IpAddress& destination) const {
   if (const std::size_t index = index_of(own); index < offered().size()) return &offered()[index].address;
   if (const InterfaceAddress* source = interfaces_->source_for(destination)) return &source->address;
-  return is_this_host(destination) || destination.is_multicast() ? &kLoopback : nullptr;
+  if (!is_this_host(destination) && !destination.is_multicast()) return nullptr;
+  const InterfaceAddress* loopback = interfaces_->source_for(loopback_like(destination));
+  return loopback != nullptr ? &loopback->address : &kLoopback;
 }
 
 std::uint16_t Device::lid_of(const IpAddress& gid) const {
-  if (port_.link_layer != IBV_LINK_LAYER_INFINIBAND) return 0;
+  if (link_layer_ == LinkLayer::kEthernet) return 0;
   return gid.is_multicast() ? device::kFirstMulticastLid : device::lid_of(gid);
 }
 
@@ -69,8 +72,6 @@ ibv_ah_attr Device::path(const IpAddress& own_gid, const IpAddress& peer_gid,
           .is_global = 1,
           .port_num = kPortNumber};
 }
-
-ibv_gid gid_of(const IpAddress& address) { return std::bit_cast<ibv_gid>(address.bytes); }
 
 void check_verb(int error) { require(error == 0, error, "a verb failed"); }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "device/control_plane.h"
+#include "device/gid.h"
 
 namespace weft::cm {
 
@@ -36,6 +37,10 @@ class Device {
   // The entry of the GID table for an address of ours or, failing that, for reaching the destination. Null if
   // that is another host and no interface is open.
   [[nodiscard]] const IpAddress* gid_for(const IpAddress& own, const IpAddress& destination) const;
+  [[nodiscard]] LinkLayer link_layer() const { return link_layer_; }
+  [[nodiscard]] ibv_gid gid_of(const IpAddress& address) const {
+    return device::gid_of(address, link_layer_);
+  }
   [[nodiscard]] std::uint16_t lid_of(const IpAddress& gid) const;
   [[nodiscard]] ibv_ah_attr path(const IpAddress& own_gid, const IpAddress& peer_gid,
                                  std::uint8_t traffic_class) const;
@@ -47,6 +52,7 @@ class Device {
   ibv_pd* pd_ = nullptr;
   device::ControlPlane* plane_ = nullptr;
   const Interfaces* interfaces_ = nullptr;
+  LinkLayer link_layer_ = LinkLayer::kEthernet;
   std::vector<InterfaceAddress> host_;
   ibv_port_attr port_{};
   std::uint8_t most_responder_resources_ = 0;
@@ -54,8 +60,6 @@ class Device {
   std::mutex xrc_mutex_;
   ibv_xrcd* xrc_domain_ = nullptr;
 };
-
-ibv_gid gid_of(const IpAddress& address);
 
 // For the verbs that return an errno, and those that return null and set it.
 void check_verb(int error);

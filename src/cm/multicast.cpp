@@ -21,7 +21,7 @@ bool receives_from(const Id& id, const IpAddress& group) {
 
 // Fails harmlessly if the join's event was never taken.
 void detach(const Id& id, const IpAddress& group) {
-  const ibv_gid gid = gid_of(group);
+  const ibv_gid gid = id.manager->device.gid_of(group);
   if (id.qp != nullptr) ibv_detach_mcast(id.qp, &gid, id.manager->device.lid_of(group));
 }
 

@@ -13,10 +13,6 @@ constexpr std::uint16_t kDefaultPartition = 0xffff;
 constexpr std::uint8_t kExactly = 2;  // A path record's selector.
 constexpr std::uint8_t kPacketLifetime = 16;
 
-IpAddress loopback_like(const IpAddress& address) {
-  return address.is_v4() ? kLoopback : IpAddress{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
-}
-
 // Any address of this host will do. Only those of the chosen interfaces can be reached from other hosts.
 void bind_locked(Manager& manager, Id& id, const Address& address, bool to_connect) {
   require(id.state == State::kIdle, EINVAL, "the id is bound already");
@@ -55,11 +51,11 @@ const IpAddress* choose_gid(const Device& device, const IpAddress& source, const
 
 void publish_addresses(const Device& device, Id& id) {
   rdma_addr& addresses = id.route.addr;
-  id.local.store(addresses.src_storage);
-  if (id.remote.family != AF_UNSPEC) id.remote.store(addresses.dst_storage);
+  id.local.store(addresses.src_storage, device.link_layer());
+  if (id.remote.family != AF_UNSPEC) id.remote.store(addresses.dst_storage, device.link_layer());
   // As on hardware, an id on the wildcard address has no device.
   if (id.local.ip.is_any()) return;
-  addresses.addr.ibaddr = {gid_of(id.ours.gid), gid_of(id.theirs.gid), kDefaultPartition};
+  addresses.addr.ibaddr = {device.gid_of(id.ours.gid), device.gid_of(id.theirs.gid), kDefaultPartition};
   id.port_num = kPortNumber;
   if (id.verbs == nullptr) {
     id.verbs = device.verbs();
@@ -68,8 +64,8 @@ void publish_addresses(const Device& device, Id& id) {
 }
 
 void publish_path(const Device& device, Id& id) {
-  id.path = {.dgid = gid_of(id.theirs.gid),
-             .sgid = gid_of(id.ours.gid),
+  id.path = {.dgid = device.gid_of(id.theirs.gid),
+             .sgid = device.gid_of(id.ours.gid),
              .dlid = htons(device.lid_of(id.theirs.gid)),
              .slid = htons(device.lid_of(id.ours.gid)),
              .hop_limit = kHopLimit,

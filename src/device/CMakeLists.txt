@@ -41,4 +41,5 @@ weft_layer(device
 target_compile_definitions(weft_device PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 # One unit, so that the path of a message is inlined across files. The JSON library stays out of it.
 set_target_properties(weft_device PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(stats.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The path shim needs the capabilities, and none of the rest.
+set_source_files_properties(capabilities.cpp stats.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -34,25 +34,6 @@ IpAddress from_v4(std::uint32_t address) {
 
 }  // namespace
 
-// An InfiniBand GID has a subnet prefix, and some programs skip one that lacks it.
-ibv_gid Addressing::gid_of(const IpAddress& address) const {
-  ibv_gid gid{};
-  std::ranges::copy(address.bytes, gid.raw);
-  if (!is_ethernet() && address.is_v4() && !address.is_multicast()) {
-    gid.raw[0] = 0xfe;
-    gid.raw[1] = 0x80;
-  }
-  return gid;
-}
-
-IpAddress Addressing::address_of(const ibv_gid& gid) {
-  IpAddress address;
-  std::ranges::copy(gid.raw, address.bytes.begin());
-  IpAddress without_prefix = address;
-  without_prefix.bytes[0] = without_prefix.bytes[1] = 0;
-  return address.is_link_local_v6() && without_prefix.is_v4() ? without_prefix : address;
-}
-
 Path Addressing::path_of(const ibv_ah_attr& vector) const {
   require(vector.port_num == kPortNumber, EINVAL, "the address vector's port is not 1");
   Path path{.service_level = vector.sl & 0xfU, .global = is_ethernet() || vector.is_global != 0};

@@ -7,6 +7,7 @@
 #include "base/interfaces.h"
 #include "base/settings.h"
 #include "device/domains.h"
+#include "device/gid.h"
 #include "transport/link.h"
 
 namespace weft::device {
@@ -40,8 +41,9 @@ class Addressing {
 
   [[nodiscard]] bool is_ethernet() const { return settings_.link_layer == LinkLayer::kEthernet; }
   [[nodiscard]] const std::vector<InterfaceAddress>& table() const { return interfaces_.offered(); }
-  [[nodiscard]] ibv_gid gid_of(const IpAddress& address) const;
-  static IpAddress address_of(const ibv_gid& gid);
+  [[nodiscard]] ibv_gid gid_of(const IpAddress& address) const {
+    return device::gid_of(address, settings_.link_layer);
+  }
 
   // Throws EINVAL for a vector that hardware would refuse.
   [[nodiscard]] Path path_of(const ibv_ah_attr& vector) const;

@@ -9,6 +9,10 @@
 #include "base/interfaces.h"
 #include "base/settings.h"
 
+namespace weft::device {
+class Addressing;
+}
+
 // What a kernel driver would show in /sys and /dev. It is worked out when asked for, and exists in no file.
 namespace weft::sysfs {
 
@@ -42,7 +46,7 @@ class Tree {
  private:
   void add(const std::string& path, Node node);
   void add_file(const std::string& path, const std::string& line) { add(path, {Kind::kFile, line + "\n"}); }
-  void add_port(const std::string& port, const Settings& settings, const Interfaces& interfaces);
+  void add_port(const std::string& port, const device::Addressing& addressing);
 
   std::map<std::string, Node> nodes_;
 };

@@ -56,6 +56,8 @@ TEST_F(ShimmedShell, FollowsTheSettings) {
   const test::ScopedVariable layer("WEFT_LINK_LAYER", "infiniband");
   EXPECT_EQ(output_of("ls /sys/class/infiniband"), "mlx5_0\n");
   EXPECT_EQ(output_of("cat /sys/class/infiniband/mlx5_0/ports/1/{link_layer,lid}"), "InfiniBand\n0x1\n");
+  EXPECT_EQ(output_of("cat /sys/class/infiniband/mlx5_0/{ports/1/gids/0,node_guid}"),
+            "fe80:0000:0000:0000:0000:ffff:7f00:0001\n0257:4600:7f00:0001\n");
   layer.assign("token-ring");
   EXPECT_THAT(shell("ls /sys/class/infiniband").err, HasSubstr("No such file"));
 }
@@ -137,7 +139,8 @@ TEST(SysfsTree, HasAGidForEachOfferedAddress) {
   const sysfs::Tree tree(Settings{}, interfaces);
   const std::string port = std::string(kDeviceFolder) + "/ports/1";
   EXPECT_THAT(tree.names_in(std::string(kDeviceFolder) + "/device/net"), ElementsAre("eth1"));
-  EXPECT_THAT(tree.names_in(port + "/gids"), ElementsAre("0", "1"));
+  EXPECT_THAT(tree.names_in(port + "/gids"), ElementsAre("0", "1", "2"));
+  EXPECT_EQ(tree.find(port + "/gids/2")->text, "0000:0000:0000:0000:0000:0000:0000:0000\n");
   EXPECT_EQ(tree.find(port + "/gids/0")->text, "0000:0000:0000:0000:0000:ffff:0a01:0007\n");
   EXPECT_EQ(tree.find(port + "/gid_attrs/ndevs/1")->text, "lo\n");
 }

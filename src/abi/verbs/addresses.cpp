@@ -38,14 +38,14 @@ WEFT_EXPORT ibv_ah* ibv_create_ah_from_wc(ibv_pd* domain, ibv_wc* completion, ib
 WEFT_EXPORT int ibv_attach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
   return call(qp->context, [&](Context& context) {
     require(qp->qp_type == IBV_QPT_UD, EINVAL, "only a UD QP can attach to a group");
-    context.engine().multicast.attach(*device::QpHandle::of(qp).pair, device::Addressing::address_of(*group));
+    context.engine().multicast.attach(*device::QpHandle::of(qp).pair, device::address_of(*group));
   });
 }
 
 WEFT_EXPORT int ibv_detach_mcast(ibv_qp* qp, const ibv_gid* group, std::uint16_t /*lid*/) {
   return destroy(qp->context, [&](Context& context) {
     require(qp->qp_type == IBV_QPT_UD, EINVAL, "only a UD QP can attach to a group");
-    context.engine().multicast.detach(*device::QpHandle::of(qp).pair, device::Addressing::address_of(*group));
+    context.engine().multicast.detach(*device::QpHandle::of(qp).pair, device::address_of(*group));
   });
 }
 
