@@ -104,7 +104,8 @@ RouteHeader Addressing::route_header(const Path& path, std::uint32_t payload_siz
 }
 
 ibv_ah_attr Addressing::reply_vector(const ibv_wc& completion, const ibv_grh* header) const {
-  ibv_ah_attr vector{.dlid = completion.slid, .sl = completion.sl, .port_num = kPortNumber};
+  ibv_ah_attr vector{.dlid = completion.slid, .port_num = kPortNumber};
+  if (!is_ethernet()) vector.sl = completion.sl;
   if ((completion.wc_flags & IBV_WC_GRH) == 0) return vector;
   require(header != nullptr, EINVAL, "the completion has a route header, but none was given");
   const std::uint32_t first_word = ntohl(header->version_tclass_flow);

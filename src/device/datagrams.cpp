@@ -16,6 +16,14 @@ constexpr std::uint32_t kHeaderSize = sizeof(RouteHeader);
 // The frame's key field holds the sender's LID and the service level.
 constexpr int kServiceLevelShift = 16;
 
+// Ethernet has no service level. Mellanox cards put the kind of IP header in its place, and UCX 1.13 drops
+// datagrams that lack it.
+std::uint8_t packet_type_of(const std::byte* route_header) {
+  constexpr std::uint8_t kIpv6 = 1;
+  constexpr std::uint8_t kIpv4 = 2;
+  return std::to_integer<int>(route_header[0]) >> 4 == 6 ? kIpv6 : kIpv4;
+}
+
 }  // namespace
 
 Channel* send_datagram(QueuePair& qp, const SendRequest& request, const transport::Pieces& data) {
@@ -94,8 +102,12 @@ bool deliver_datagram(QueuePair& qp, const Frame& frame, const std::byte* payloa
   if (completion.status != IBV_WC_SUCCESS) qp.engine.inspector->on_receive_failed(qp, *request, size, completion.status);
   completion.wc_flags =
       (frame.has(Frame::kGlobal) ? IBV_WC_GRH : 0) | (frame.has(Frame::kImmediate) ? IBV_WC_WITH_IMM : 0);
-  completion.slid = qp.engine.addressing.is_ethernet() ? 0 : frame.key & 0xffff;
-  completion.sl = frame.key >> kServiceLevelShift & 0xf;
+  if (!qp.engine.addressing.is_ethernet()) {
+    completion.slid = frame.key & 0xffff;
+    completion.sl = frame.key >> kServiceLevelShift & 0xf;
+  } else if (frame.has(Frame::kGlobal)) {
+    completion.sl = packet_type_of(payload);
+  }
   if (shared != nullptr) {
     shared->pop();
   } else {
