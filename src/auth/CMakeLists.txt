@@ -7,7 +7,8 @@ weft_layer(auth
     handshake.cpp
     key.cpp
     signer.cpp
+    tls_session.cpp
   USES
     weft_base
   PRIVATELY_USES
-    OpenSSL::Crypto)
+    OpenSSL::SSL)

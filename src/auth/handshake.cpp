@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view kListenerRole = "weft listener";
 constexpr std::string_view kCallerRole = "weft caller";
+constexpr std::string_view kSecretPurpose = "weft tls";
 
 }  // namespace
 
@@ -73,6 +74,8 @@ void Handshake::answer_hello() {
   // Otherwise whoever was called could pass the conversation on to another process that has the key.
   if (call().to_port != here.to_port || call().to_address != here.to_address)
     answer.verdict = Verdict::kOtherAddress;
+  if (call().encrypted != here.encrypted)
+    answer.verdict = here.encrypted != 0 ? Verdict::kOnlyEncrypted : Verdict::kNeverEncrypted;
   if (call().carrier != here.carrier || !carrier_allowed_) answer.verdict = Verdict::kOtherTransport;
   emit(bytes_of(answer));
   emit(signer_->sign(kListenerRole, bytes_of(transcript_)));
@@ -86,7 +89,7 @@ void Handshake::check_answer() {
   if (!signer_->verify(kListenerRole, bytes_of(transcript_),
                        load_bytes<Tag>(input_.data() + sizeof(Answer)))) {
     verdict_ = Verdict::kOtherKey;
-  } else if (answered == Verdict::kOtherAddress || answered == Verdict::kOtherTransport) {
+  } else if (answered >= Verdict::kOtherAddress && answered <= Verdict::kNeverEncrypted) {
     verdict_ = answered;
   } else if (answered == Verdict::kAccepted) {
     emit(signer_->sign(kCallerRole, bytes_of(transcript_)));
@@ -106,6 +109,8 @@ void Handshake::emit(std::span<const std::byte> bytes) {
   output_.insert(output_.end(), bytes.begin(), bytes.end());
 }
 
+Tag Handshake::secret() const { return signer_->sign(kSecretPurpose, bytes_of(transcript_)); }
+
 std::vector<std::byte> Handshake::take_output() { return std::exchange(output_, {}); }
 
 std::string Handshake::explanation() const {
@@ -119,6 +124,10 @@ std::string Handshake::explanation() const {
       return "it knows itself by another address or port; Weft does not work through address translation";
     case Verdict::kOtherTransport:
       return "it is forced to another transport; give both the same --transport";
+    case Verdict::kOnlyEncrypted:
+      return "it requires encryption; give both --encrypt";
+    case Verdict::kNeverEncrypted:
+      return "it runs without encryption, which this process requires; give both --encrypt";
     default:
       return "what listens there is not Weft; give both the same --ports";
   }

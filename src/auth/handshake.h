@@ -22,8 +22,9 @@ struct Call {
   std::uint16_t from_port = 0;  // The port on which the caller listens itself; 0 if none.
   std::uint16_t to_port = 0;
   Carrier carrier = Carrier::kTcp;
-  std::uint8_t lane = 0;  // Which of several streams between the two.
-  std::uint16_t reserved = 0;
+  std::uint8_t lane = 0;       // Which of several streams between the two.
+  std::uint8_t encrypted = 0;  // 1 under --encrypt.
+  std::uint8_t reserved = 0;
 };
 
 enum class Verdict : std::uint8_t {
@@ -34,6 +35,8 @@ enum class Verdict : std::uint8_t {
   kOtherKey,
   kOtherAddress,
   kOtherTransport,
+  kOnlyEncrypted,
+  kNeverEncrypted,
 };
 
 // Three messages by which two ends of a byte stream prove that they hold the same key (docs/wire.md).
@@ -42,7 +45,7 @@ enum class Verdict : std::uint8_t {
 class Handshake {
  public:
   static Handshake as_caller(const Signer& signer, const Call& call);
-  // Of `here`, the destination and the carrier must match the caller's.
+  // Of `here`, the destination, the carrier and the wish to encrypt must match the caller's.
   static Handshake as_listener(const Signer& signer, const Call& here, bool carrier_allowed);
 
   [[nodiscard]] std::size_t wanted() const { return awaited_ - input_.size(); }
@@ -54,6 +57,9 @@ class Handshake {
   [[nodiscard]] const Call& call() const { return transcript_.hello.call; }
   // Why a caller was turned away, and what to do about it.
   [[nodiscard]] std::string explanation() const;
+  [[nodiscard]] bool calling() const { return calling_; }
+  // Once accepted: a key that only these two ends know, and that differs for every connection.
+  [[nodiscard]] Tag secret() const;
 
  private:
   using Nonce = std::array<std::byte, 16>;

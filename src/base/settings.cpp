@@ -107,6 +107,8 @@ constexpr std::array kSpecs = std::to_array<SettingSpec>({
      apply_ports},
     {"--quiet", "WEFT_QUIET", nullptr, "Do not print why a connection failed",
      [](Settings& s, Text v) { s.quiet = parse_switch(v); }},
+    {"--encrypt", "WEFT_ENCRYPT", nullptr, "Hide traffic from the network, and refuse peers that do not",
+     [](Settings& s, Text v) { s.encrypt = parse_switch(v); }},
     {"--io-threads", "WEFT_IO_THREADS", "N", "Background threads that serve TCP streams (1)",
      [](Settings& s, Text v) { s.io_threads = parse_count(v, 1, 64); }},
     {"--tcp-congestion", "WEFT_TCP_CONGESTION", "NAME", "The kernel's congestion control, such as bbr",

@@ -25,6 +25,7 @@ struct Settings {
   std::uint16_t first_port = 23552;
   std::uint16_t last_port = 23552 + kMostPorts - 1;
   bool quiet = false;
+  bool encrypt = false;
   int io_threads = 1;
   std::string tcp_congestion;
   int tcp_streams = 1;

@@ -71,8 +71,9 @@ Finding examine_address(const IpAddress& address, const Settings& settings) {
   const int last_port = std::min<int>(settings.last_port, settings.first_port + kPortsCalled);
   for (int port = settings.first_port + 1; port <= last_port && error == ECONNREFUSED; ++port) {
     const Reply reply = call_port(signer, address, port);
-    // A process forced to another transport signs its refusal, which proves the key all the same.
-    if (reply.verdict == auth::Verdict::kAccepted || reply.verdict == auth::Verdict::kOtherTransport) {
+    // A process with other settings signs its refusal, which proves the key all the same.
+    if (reply.verdict == auth::Verdict::kAccepted || reply.verdict == auth::Verdict::kOtherTransport ||
+        reply.verdict == auth::Verdict::kOnlyEncrypted) {
       return {Grade::kWorks, subject,
               fmt::format("Weft answers on port {}, with the same key and wire version", port)};
     }

@@ -15,6 +15,7 @@ weft_layer(transport
     tcp/inbox.cpp
     tcp/outbox.cpp
     tcp/tcp_link.cpp
+    tcp/tls_stream.cpp
     thread.cpp
   USES
     weft_auth

@@ -8,10 +8,34 @@
 
 namespace weft::transport {
 
-Greeting::Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route)
-    : socket_(std::move(socket)), handshake_(std::move(handshake)), owner_(owner), route_(route) {}
+Greeting::Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route,
+                   tcp::RecordBench* bench)
+    : socket_(std::move(socket)),
+      handshake_(std::move(handshake)),
+      owner_(owner),
+      route_(route),
+      bench_(bench) {}
 
 bool Greeting::advance() {
+  if (!prove_key()) return false;
+  const bool needs_tls = error_ == 0 && call().encrypted != 0 && call().carrier == auth::Carrier::kTcp;
+  return !needs_tls || start_tls();
+}
+
+bool Greeting::start_tls() {
+  if (!tls_)
+    tls_ = std::make_unique<tcp::TlsStream>(socket_, handshake_.secret(), handshake_.calling(), *bench_);
+  const auto error = static_cast<int>(-tls_->shake_hands());
+  if (error == EAGAIN) return false;
+  if (error == EBADMSG) {
+    fail(EPROTO, tcp::TlsStream::kDamaged);
+  } else if (error != 0) {
+    fail_by_socket(error);
+  }
+  return true;
+}
+
+bool Greeting::prove_key() {
   while (error_ == 0 && send_output() && handshake_.verdict() == auth::Verdict::kPending) {
     std::array<std::byte, 128> input{};
     const std::size_t wanted = std::min(handshake_.wanted(), input.size());

@@ -5,14 +5,16 @@
 #include "auth/handshake.h"
 #include "base/fd.h"
 #include "transport/link.h"
+#include "transport/tcp/tls_stream.h"
 
 namespace weft::transport {
 
-// A new socket, until the key handshake on it has ended.
+// A new socket, until the key handshake on it has ended, and under --encrypt that of TLS.
 class Greeting {
  public:
-  // The owner and the route are a caller's; a listener has none yet.
-  Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route);
+  // The owner and the route are a caller's; a listener has none yet. The bench is for --encrypt.
+  Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route,
+           tcp::RecordBench* bench);
 
   // Does the I/O that is possible now. True once there is an outcome.
   bool advance();
@@ -26,8 +28,11 @@ class Greeting {
   [[nodiscard]] LinkOwner* owner() const { return owner_; }
   [[nodiscard]] const Route& route() const { return route_; }
   Fd& socket() { return socket_; }
+  std::unique_ptr<tcp::TlsStream> take_tls() { return std::move(tls_); }
 
  private:
+  bool prove_key();
+  bool start_tls();
   bool send_output();
   void fail_by_socket(int error);
 
@@ -35,6 +40,8 @@ class Greeting {
   auth::Handshake handshake_;
   LinkOwner* owner_;
   Route route_;
+  tcp::RecordBench* bench_;
+  std::unique_ptr<tcp::TlsStream> tls_;
   std::vector<std::byte> output_;
   bool connected_ = false;
   int error_ = 0;

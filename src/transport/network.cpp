@@ -29,6 +29,7 @@ Network::Network(const Settings& settings, const Interfaces& interfaces, Reactor
       acceptor_(acceptor),
       signer_(auth::load_key()),
       shared_memory_(settings, reactor),
+      bench_(settings.encrypt ? std::make_unique<tcp::RecordBench>() : nullptr),
       alarm_(reactor, [this] { on_alarm(); }) {}
 
 void Network::start() {
@@ -53,7 +54,9 @@ std::uint16_t Network::claim_port() {
 bool Network::try_port(std::uint16_t port) {
   std::vector<Listener> made;
   const auto add = [&](Fd socket, const IpAddress& address, Carrier carrier) {
-    made.push_back({std::move(socket), {.to_address = address, .to_port = port, .carrier = carrier}});
+    made.push_back(
+        {std::move(socket),
+         {.to_address = address, .to_port = port, .carrier = carrier, .encrypted = settings_.encrypt}});
     return static_cast<bool>(made.back().socket);
   };
   if (!add(listen_tcp(kLoopback, port, settings_), kLoopback, Carrier::kTcp)) return false;
@@ -107,7 +110,7 @@ void Network::accept_calls(const Listener& listener) {
     const int fd = socket.get();
     const auto handshake = auth::Handshake::as_listener(signer_, listener.here, allows(carrier));
     PendingList made;
-    made.push_back({Greeting(std::move(socket), handshake, nullptr, {}), kNever});
+    made.push_back({Greeting(std::move(socket), handshake, nullptr, {}, bench_.get()), kNever});
     reactor_.watch(fd, EPOLLIN, *this, Reactor::Duty::kControl);
     pending_.splice(pending_.end(), made);
     ++strangers_;
@@ -119,12 +122,15 @@ void Network::dial(const Route& route, LinkOwner& owner) {
                   .to_address = route.remote,
                   .from_port = ports_.empty() ? std::uint16_t{0} : ports_.front(),
                   .to_port = route.port,
-                  .lane = route.lane};
-  Pending& pending = pending_.emplace_back(
-      Greeting({}, auth::Handshake::as_caller(signer_, call), &owner, route), Clock::now() + kConnectTime);
+                  .lane = route.lane,
+                  .encrypted = settings_.encrypt};
+  Pending& pending =
+      pending_.emplace_back(Greeting({}, auth::Handshake::as_caller(signer_, call), &owner, route, nullptr),
+                            Clock::now() + kConnectTime);
   try {
     Fd socket = open_call(route, call);
-    pending.greeting = Greeting(std::move(socket), auth::Handshake::as_caller(signer_, call), &owner, route);
+    pending.greeting =
+        Greeting(std::move(socket), auth::Handshake::as_caller(signer_, call), &owner, route, bench_.get());
     reactor_.watch(pending.greeting.socket().get(), EPOLLIN | EPOLLOUT, *this, Reactor::Duty::kControl);
   } catch (const SetupError& error) {
     pending.greeting.fail(loss_error(error.code()), error.what());
@@ -178,7 +184,8 @@ void Network::connect_link(Greeting& greeting) {
   try {
     link = call.carrier == Carrier::kShm
                ? shared_memory_.make_link(std::move(greeting.socket()), owner)
-               : std::make_unique<tcp::TcpLink>(std::move(greeting.socket()), reactor_, owner, settings_);
+               : std::make_unique<tcp::TcpLink>(std::move(greeting.socket()), reactor_, owner, settings_,
+                                                greeting.take_tls());
   } catch (const std::exception& error) {
     return owner.on_lost(ECONNRESET, error.what());
   }

@@ -55,6 +55,7 @@ class Network final : private Watcher {
   Acceptor& acceptor_;
   auth::Signer signer_;
   shm::Hub shared_memory_;
+  std::unique_ptr<tcp::RecordBench> bench_;  // Only under --encrypt.
   std::vector<std::uint16_t> ports_;
   std::map<int, Listener> listeners_;
   PendingList pending_;  // Oldest first.

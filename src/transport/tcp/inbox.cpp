@@ -12,17 +12,21 @@ static_assert(kLargePayload > kWholePayload);
 
 }  // namespace
 
-Inbox::Inbox(SocketReader& socket, LinkOwner& owner)
-    : socket_(socket), owner_(owner), buffer_(std::make_unique_for_overwrite<std::byte[]>(kCapacity)) {}
+Inbox::Inbox(SocketReader& socket, LinkOwner& owner, bool pulls)
+    : socket_(socket),
+      owner_(owner),
+      buffer_(std::make_unique_for_overwrite<std::byte[]>(kCapacity)),
+      pulls_(pulls) {}
 
 Inbox::State Inbox::advance() {
   state_ = State::kMore;
   if (std::exchange(paused_, false)) return deliver_buffered();
-  if (in_frame_ && last_was_large_) return pull_payload();
+  const bool in_place = last_was_large_ && pulls_;
+  if (in_frame_ && in_place) return pull_payload();
   if (start_ != 0) std::memmove(buffer_.get(), &buffer_[start_], end_ - start_);
   end_ -= std::exchange(start_, 0);
   // After a large payload another is likely, and whatever is read of it here must be copied again.
-  const std::size_t wanted = last_was_large_ && to_skip_ == 0 ? sizeof(Frame) - end_ : kCapacity - end_;
+  const std::size_t wanted = in_place && to_skip_ == 0 ? sizeof(Frame) - end_ : kCapacity - end_;
   const iovec free_space{&buffer_[end_], wanted};
   end_ += read({&free_space, 1}, wanted);
   return deliver_buffered();

@@ -21,7 +21,8 @@ class Inbox final : private Puller {
  public:
   enum class State : std::uint8_t { kDrained, kMore, kPaused, kEnded, kGarbled };
 
-  Inbox(SocketReader& socket, LinkOwner& owner);
+  // Unless it `pulls`, all goes through the buffer: only the kernel may write to memory that can fault.
+  Inbox(SocketReader& socket, LinkOwner& owner, bool pulls = true);
 
   // Reads once, and delivers what that brought.
   State advance();
@@ -44,6 +45,7 @@ class Inbox final : private Puller {
   std::size_t start_ = 0;
   std::size_t end_ = 0;
   Frame frame_;  // What is left of the frame whose header has been taken from the buffer.
+  bool pulls_;
   bool in_frame_ = false;
   bool last_was_large_ = false;
   bool paused_ = false;

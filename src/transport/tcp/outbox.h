@@ -24,6 +24,9 @@ class Outbox {
   [[nodiscard]] bool is_lent(std::size_t position) const {
     return origins_[first_ + position].loan == Loan::kBorrowed;
   }
+  [[nodiscard]] bool may_fault(std::size_t position) const {
+    return origins_[first_ + position].loan == Loan::kMayFault;
+  }
   void drop_sent(std::size_t bytes);
   // Copies the borrowed pieces that the recall covers. False if a request's memory was unreadable, which
   // leaves no way to go on.

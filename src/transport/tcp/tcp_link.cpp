@@ -27,12 +27,19 @@ tcp_info info_of(const Fd& socket) {
 
 }  // namespace
 
-TcpLink::TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& settings)
-    : socket_(std::move(socket)), reactor_(reactor), owner_(owner), inbox_(*this, owner) {
+TcpLink::TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& settings,
+                 std::unique_ptr<TlsStream> tls)
+    : socket_(std::move(socket)),
+      reactor_(reactor),
+      owner_(owner),
+      tls_(std::move(tls)),
+      inbox_(*this, owner, !tls_) {
   const int on = 1;
   zerocopy_ =
       settings.tcp_zerocopy && setsockopt(socket_.get(), SOL_SOCKET, SO_ZEROCOPY, &on, sizeof(on)) == 0;
   reactor_.watch(socket_.get(), EPOLLIN, *this, Reactor::Duty::kStream);
+  // The first frames may have come with the end of the TLS handshake.
+  if (tls_) resume();
 }
 
 // Closing with input unread would reset the stream, and lose what we sent last.
@@ -75,6 +82,7 @@ bool TcpLink::write_outbox() {
 // The pages of a zero-copy send are reused only after the peer's acknowledgement, which proves that it has
 // the bytes. So the kernel's own reports are not waited for.
 long TcpLink::write_some() {
+  if (tls_) return tls_->write(outbox_);
   std::span<const iovec> pieces = outbox_.waiting();
   int flags = MSG_NOSIGNAL;
   if (zerocopy_) {
@@ -161,11 +169,13 @@ bool TcpLink::read_input() {
   Inbox::State state = Inbox::State::kMore;
   while (state == Inbox::State::kMore && inbox_.received() - before < kBytesPerTurn) state = inbox_.advance();
   paused_ = state == Inbox::State::kPaused;
+  resumed_ = tls_ && state == Inbox::State::kMore;
   const bool had_input = inbox_.received() != before || was_paused;
   if (had_input) owner_.end_of_input();
   if (state == Inbox::State::kGarbled) lose(EPROTO, "it sent a frame that is too long");
   if (state == Inbox::State::kEnded) {
     const int error = inbox_.error();
+    if (error == EBADMSG) lose(EPROTO, TlsStream::kDamaged);
     const char* cause = error == 0 || error == ECONNRESET ? "that process has ended or closed the device"
                                                           : std::strerror(error);
     lose(error == 0 ? ECONNRESET : loss_error(error), failure_ != nullptr ? failure_ : cause);
@@ -174,6 +184,7 @@ bool TcpLink::read_input() {
 }
 
 long TcpLink::read_into(std::span<const iovec> targets) {
+  if (tls_) return tls_->read(targets.front());
   if (targets.size() == 1) {
     return system_call(SYS_recvfrom, socket_.get(), targets[0].iov_base, targets[0].iov_len, 0, nullptr,
                        nullptr);

@@ -6,13 +6,15 @@
 #include "transport/reactor.h"
 #include "transport/tcp/inbox.h"
 #include "transport/tcp/outbox.h"
+#include "transport/tcp/tls_stream.h"
 
 namespace weft::transport::tcp {
 
 // Frames over one kernel TCP stream.
 class TcpLink final : public Link, private Watcher, private SocketReader {
  public:
-  TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& settings);
+  TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& settings,
+          std::unique_ptr<TlsStream> tls = nullptr);
   ~TcpLink() override;
 
   [[nodiscard]] Kind kind() const override { return Kind::kTcp; }
@@ -38,6 +40,7 @@ class TcpLink final : public Link, private Watcher, private SocketReader {
   Fd socket_;
   Reactor& reactor_;
   LinkOwner& owner_;
+  std::unique_ptr<TlsStream> tls_;  // Null on a plain stream.
   Inbox inbox_;
   Outbox outbox_;
   int refills_ = 0;

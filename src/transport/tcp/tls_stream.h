@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+
+#include "auth/tls_session.h"
+#include "base/safe_copy.h"
+#include "transport/tcp/outbox.h"
+
+namespace weft::transport::tcp {
+
+// Where a record's pieces are put together. All streams share one, under the reactor's lock.
+struct RecordBench {
+  SafeCopier copier;
+  std::array<std::byte, auth::TlsSession::kLongestRecord> record;
+};
+
+// Stands in for a socket's own reads and writes under --encrypt. Each call gives minus an errno as the
+// socket's would, and -EBADMSG once either end has found a record that does not verify.
+class TlsStream {
+ public:
+  static constexpr const char* kDamaged = "bytes were changed on the way, so TLS ended the connection";
+
+  TlsStream(const Fd& socket, const auth::Tag& secret, bool calling, RecordBench& bench);
+
+  // 0 once the handshake is done.
+  long shake_hands();
+  // If it fills the target, more may wait here, and the socket does not show that.
+  long read(const iovec& target);
+  // Returns how many of the waiting bytes are done with, or -EFAULT before memory that cannot be read.
+  long write(const Outbox& outbox);
+
+ private:
+  long receive();
+  long send();
+  long report_failure();
+  std::size_t seal(const Outbox& outbox);
+
+  int socket_;
+  auth::TlsSession session_;
+  RecordBench& bench_;
+  std::size_t sealed_ = 0;  // The outbox's first bytes, which are in records already.
+};
+
+}  // namespace weft::transport::tcp
