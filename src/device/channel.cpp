@@ -19,7 +19,9 @@ using transport::Op;
 // A request and the flag or send that follows it are not yet a stream.
 constexpr std::uint32_t kPostsSentAtOnce = 2;
 constexpr std::uint32_t kPostsOfAStream = 8;
-constexpr std::size_t kWorthFlushing = 256 * 1024;
+// Large, because a socket's pages are slow to reuse while the reader's core still has them cached.
+constexpr std::size_t kWorthFlushing = 960 * 1024;
+constexpr std::size_t kBulkInput = 128 * 1024;
 // A peer that sends more than this at a time is streaming, and its acknowledgements must not wait.
 constexpr std::uint32_t kMostFramesOfAQuestion = 4;
 constexpr std::size_t kMostBytesOfAQuestion = 32 * 1024;
@@ -111,6 +113,7 @@ void Channel::end_of_input() {
   // A program that answered the last message will probably answer this one, and so carry its acknowledgement.
   const bool question = input_frames_ <= kMostFramesOfAQuestion && input_bytes_ <= kMostBytesOfAQuestion;
   const bool awaits_answer = answered_ && question && engine_.reactor.program_is_active();
+  if (input_bytes_ >= kBulkInput) engine_.reactor.note_bulk_input();
   input_frames_ = input_bytes_ = 0;
   end_burst();
   if (!acks_.empty()) answered_ = false;
@@ -134,8 +137,8 @@ void Channel::after_datagram() {
   if (unflushed_ == 0) return;
   const bool streaming = ++burst_ > kPostsSentAtOnce || last_burst_ >= kPostsOfAStream;
   if (gathers_ && streaming && unflushed_ < kWorthFlushing) return engine_.channels.hold(*this);
-  if (gathers_) send_acks();
   if (unflushed_ >= kWorthFlushing) engine_.reactor.note_stream();
+  if (gathers_) send_acks();
   flush();
 }
 

@@ -16,12 +16,15 @@ class Parking {
   [[nodiscard]] bool parked() const { return parked_; }
 
   void on_poll(bool found_input) { pay_attention(found_input ? kFullAttention / 4 : 1); }
-  void on_stream() { pay_attention(kFullAttention); }
+  // Bulk transfer gains much from parking and loses little by a tick, whatever the price.
+  void on_stream() { pay_attention(kFullAttention * kHighestPrice); }
 
   // The watching thread was woken. It may have displaced the program, so one wake with no poll proves little.
   void on_wake() {
     const std::uint64_t attention = take_attention();
-    credit_ = std::max(credit_ + (attention >= kFullAttention ? kLowestPrice : attention > 0 ? 2 : -1), 0);
+    const auto earned =
+        static_cast<int>(std::min<std::uint64_t>(2 + attention / kFullAttention, kHighestPrice));
+    credit_ = std::max(credit_ + (attention > 0 ? earned : -1), 0);
     parked_ = credit_ >= price_;
   }
 

@@ -24,6 +24,7 @@ constexpr Duration kLinger = 50us;
 constexpr int kMostLingersSkipped = 63;
 constexpr Duration kActiveFor = 2ms;
 constexpr int kPollsPerEpoll = 16;
+constexpr int kCostOfASocketPoll = 16;
 constexpr int kCrowdedFor = 256;
 
 using Events = std::array<epoll_event, 32>;
@@ -150,7 +151,9 @@ void Reactor::poll() {
   }
   parking_.on_poll(found);
   // Two empty polls in a row show that the program is waiting, and not about to post.
-  if (holding_ && !found && calls_ == calls_at_last_poll_) release_held();
+  const bool waiting = !found && calls_ == calls_at_last_poll_;
+  if (waiting && holding_) release_held();
+  idleness_ = waiting ? idleness_ + (data_watches_ > 0 ? kCostOfASocketPoll : 1) : 0;
   calls_at_last_poll_ = ++calls_;
 }
 

@@ -94,10 +94,16 @@ class Reactor {
     streaming_ = true;
     parking_.on_stream();
   }
+  void note_bulk_input() {
+    if (!in_background_) parking_.on_stream();
+  }
   void note_post() {
     ++calls_;
     if (streaming_) poll();
   }
+  // True now and then while the program does nothing but poll in vain. It should then yield, without the
+  // lock: the peer that it waits for may need this core.
+  bool take_turn_to_yield() { return idleness_ >= kIdlenessToYield && std::exchange(idleness_, 0) != 0; }
   // Looks at every descriptor once.
   void poll_all();
 
@@ -121,6 +127,9 @@ class Reactor {
   }
 
  private:
+  // In polls of memory alone; about 50 us.
+  static constexpr int kIdlenessToYield = 4096;
+
   struct Watch {
     Watcher* watcher = nullptr;
     Duty duty = Duty::kControl;
@@ -161,6 +170,7 @@ class Reactor {
   int busiest_ = -1;
   int polls_until_epoll_ = 0;
   int crowded_polls_ = 0;
+  int idleness_ = 0;
   int linger_penalty_ = 0;
   int lingers_to_skip_ = 0;
   bool streaming_ = false;

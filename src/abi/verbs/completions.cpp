@@ -19,10 +19,15 @@ int take_completions(CompletionQueue& queue, Consume consume) noexcept {
     if (queue.size() == 0) return 0;
     engine.lock.lock();
   }
-  const std::lock_guard guard(engine.lock, std::adopt_lock);
+  std::unique_lock guard(engine.lock, std::adopt_lock);
   if (queue.size() == 0) {
     if (const int error = device::attempt([&] { engine.poll(); })) return error;
-    if (queue.size() == 0) return 0;
+    if (queue.size() == 0) {
+      const bool yields = engine.reactor.take_turn_to_yield();
+      guard.unlock();
+      if (yields) system_call(SYS_sched_yield);
+      return 0;
+    }
   }
   engine.reactor.note_call();
   while (consume(*queue.take()) && queue.size() != 0) {
