@@ -1,0 +1,59 @@
+# The behaviour suite. It links to the system's libibverbs, and `weft run` puts Weft in its place.
+set(transports tcp)
+
+add_executable(verbs_test
+  completion_test.cpp
+  device_test.cpp
+  extended_test.cpp
+  footprint_test.cpp
+  memory_test.cpp
+  moved_pages_test.cpp
+  peer_failure_test.cpp
+  progress_test.cpp
+  queue_pair_test.cpp
+  shared_receive_test.cpp
+  shm_test.cpp
+  tcp_test.cpp
+  thread_test.cpp
+  transfer_test.cpp
+  unreliable_test.cpp
+  window_test.cpp)
+set_target_properties(verbs_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_compile_options(verbs_test PRIVATE -O0)
+target_link_libraries(verbs_test PRIVATE weft_verbs_harness)
+
+add_library(weft_verbs_harness STATIC
+  harness/fixtures.cpp
+  harness/initiator.cpp
+  harness/peer.cpp
+  harness/queue_pair.cpp
+  harness/resources.cpp
+  harness/sandbox.cpp)
+# Cases compare gigabytes.
+target_compile_options(weft_verbs_harness PRIVATE -O1)
+target_link_libraries(weft_verbs_harness PUBLIC weft_test_support GTest::gtest ibverbs)
+
+# Gives CTest the cases that match FILTER, each started with `weft run FLAGS`.
+function(weft_verbs_cases name filter)
+  set_target_properties(verbs_test PROPERTIES CROSSCOMPILING_EMULATOR "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft;run;${ARGN};--")
+  gtest_discover_tests(verbs_test
+    TEST_PREFIX verbs.${name}.
+    TEST_FILTER ${filter}
+    DISCOVERY_MODE PRE_TEST
+    DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 120 LABELS verbs)
+endfunction()
+
+foreach(transport IN LISTS transports)
+  # A suite whose name starts with a transport's runs on that one alone.
+  set(foreign Shm* Tcp*)
+  string(SUBSTRING ${transport} 1 -1 rest)
+  list(FILTER foreign EXCLUDE REGEX "^.${rest}")
+  list(JOIN foreign ":" foreign)
+  weft_verbs_cases(${transport} "-${foreign}" --transport ${transport})
+endforeach()
+weft_verbs_cases(infiniband "Addressing.*:Datagram*:Multicast.*:Queries.*:WeftDevice.*:Xrc.*" --transport auto --link-layer infiniband)
+
+weft_test(pyverbs SOURCES pyverbs_test.cpp USES nlohmann_json::nlohmann_json TIMEOUT 240)
+string(JOIN "\",\"" quoted ${transports})
+target_compile_definitions(pyverbs_test PRIVATE "WEFT_TRANSPORTS=\"${quoted}\"")

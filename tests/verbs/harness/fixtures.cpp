@@ -1,0 +1,39 @@
+#include "verbs/harness/fixtures.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace weft::test {
+namespace {
+
+bool network_is_private = false;
+
+bool on_weft() { return std::getenv("WEFT_TRANSPORT") != nullptr; }
+
+}  // namespace
+
+bool on_transport(std::string_view name) { return on_weft() && name == std::getenv("WEFT_TRANSPORT"); }
+
+bool has_private_network() { return network_is_private; }
+
+void expect_one_line(const std::string& printed, const char* cause) {
+  EXPECT_TRUE(printed.starts_with("weft: ") && printed.find(cause) != std::string::npos) << printed;
+  EXPECT_EQ(std::ranges::count(printed, '\n'), 1) << printed;
+}
+
+SeveralProcesses::SeveralProcesses() {
+  if (on_weft()) become_user(kNobody);
+}
+
+}  // namespace weft::test
+
+int main(int argc, char** argv) {
+  using namespace weft::test;
+  testing::InitGoogleTest(&argc, argv);
+  // Cases that run side by side are strangers to each other, and leave the user's key alone.
+  if (on_weft()) {
+    use_fresh_key();
+    network_is_private = enter_private_network();
+  }
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,157 @@
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "verbs/harness/fixtures.h"
+#include "verbs/harness/initiator.h"
+
+namespace weft::test {
+namespace {
+
+using ShmCopies = SeveralProcesses;
+using ShmAccess = testing::Test;
+
+void expect_every_operation_works(Initiator& peer, const Device& device, const QpOptions& options = {}) {
+  const Buffer buffer(device, Initiator::kLongest);
+  peer.connect(device, options);
+  unsigned seed = 0;
+  for (const std::size_t size : {std::size_t{8}, 20 * kKiB, buffer.size() - 3}) {
+    EXPECT_EQ(peer.write_pattern(buffer.remote(3), size, ++seed), IBV_WC_SUCCESS);
+    EXPECT_TRUE(holds_pattern(buffer.view(3, size), seed)) << size;
+    EXPECT_EQ(peer.read_pattern(buffer.remote(3), size, seed), IBV_WC_SUCCESS) << size;
+    peer.our_qp().receive(buffer.sge());
+    EXPECT_EQ(peer.send_pattern(size, ++seed), IBV_WC_SUCCESS);
+    EXPECT_EQ(peer.our_qp().received().byte_len, size);
+    EXPECT_TRUE(holds_pattern(buffer.view(0, size), seed)) << size;
+  }
+  buffer.word() = 1;
+  EXPECT_EQ(peer.add_one(buffer.remote()), IBV_WC_SUCCESS);
+  EXPECT_EQ(buffer.word(), 2);
+  peer.disconnect();
+}
+
+void forbid_cross_copy() {
+  forbid_system_calls({SYS_process_vm_readv, SYS_process_vm_writev, SYS_ptrace, SYS_pidfd_getfd});
+}
+void stop_being_dumpable() { must(prctl(PR_SET_DUMPABLE, 0), "prctl"); }
+
+// With and without moved pages, and with the obstacle at either end or both.
+void expect_works_despite(void (*obstacle)()) {
+  for (const char* moving : {"on", "off"}) {
+    setenv("WEFT_SHM_MOVE_PAGES", moving, 1);
+    for (const int ends : {1, 2, 3}) {
+      SCOPED_TRACE(testing::Message() << "moving " << moving << ", ends " << ends);
+      Peer([&](const Line&) {
+        Initiator peer([&] {
+          if ((ends & 1) != 0) obstacle();
+        });
+        if ((ends & 2) != 0) obstacle();
+        expect_every_operation_works(peer, Device());
+      }).finish();
+    }
+  }
+}
+
+TEST_F(ShmCopies, WorkWhenCrossProcessCopyIsAllowed) {
+  expect_works_despite([] {});
+}
+TEST_F(ShmCopies, WorkUnderASeccompFilter) { expect_works_despite(forbid_cross_copy); }
+TEST_F(ShmCopies, WorkWithANonDumpableProcess) { expect_works_despite(stop_being_dumpable); }
+TEST_F(ShmCopies, WorkWithCrossProcessCopyTurnedOff) {
+  expect_works_despite([] { setenv("WEFT_SHM_CROSS_COPY", "off", 1); });
+}
+
+TEST_F(ShmCopies, WorkWhenThePeerTurnsNonDumpableLater) {
+  setenv("WEFT_SHM_MOVE_PAGES", "off", 1);
+  Initiator peer;
+  const Device device;
+  expect_every_operation_works(peer, device);
+  stop_being_dumpable();
+  expect_every_operation_works(peer, device);
+}
+
+// Neither peer would accept the other transport.
+TEST_F(ShmCopies, ShareACqWithTcp) {
+  Initiator by_shm;
+  Initiator by_tcp([] { setenv("WEFT_TRANSPORT", "tcp", 1); });
+  setenv("WEFT_TRANSPORT", "auto", 1);
+  const Device device;
+  const auto cq = device.make_cq();
+  const Buffer buffer(device, 2 * kPage);
+  by_shm.connect(device, {.recv_cq = cq.get()});
+  by_tcp.connect(device, {.recv_cq = cq.get()});
+  for (unsigned round = 0; round < 50; ++round) {
+    by_shm.our_qp().receive(buffer.sge(0, kPage));
+    by_tcp.our_qp().receive(buffer.sge(kPage));
+    ASSERT_EQ(by_shm.send_pattern(kPage, round), IBV_WC_SUCCESS);
+    ASSERT_EQ(by_tcp.send_pattern(kPage, round + 1), IBV_WC_SUCCESS);
+    EXPECT_EQ(next_completion(cq.get()).qp_num, by_shm.our_qp().number());
+    EXPECT_EQ(next_completion(cq.get()).qp_num, by_tcp.our_qp().number());
+    EXPECT_TRUE(holds_pattern(buffer.view(0, kPage), round) && holds_pattern(buffer.view(kPage), round + 1));
+  }
+  by_shm.disconnect();
+  by_tcp.disconnect();
+}
+
+TEST_F(ShmCopies, DoNotFallBackToAPeerThatIsForcedToTcp) {
+  Peer peer([](const Line& line) {
+    setenv("WEFT_TRANSPORT", "tcp", 1);
+    passive_side(kPage)(line);
+  });
+  const ErrorOutput errors;
+  const Side side(peer, kPage);
+  EXPECT_EQ(side.qp.run(writing(side.buffer.sge(), side.remote)), IBV_WC_RETRY_EXC_ERR);
+  expect_one_line(errors.text(), "transport");
+  peer.meet();
+}
+
+TEST_F(ShmAccess, AnotherUserCannotAttachEvenWithTheKey) {
+  Peer other([](const Line& line) {
+    line.tell(become_user(kNobody - 1));
+    const Side side(line, kMiB);
+    line.meet();
+    EXPECT_TRUE(side.buffer.is_zero());
+  });
+  if (!other.hear<bool>()) {
+    other.kill();
+    GTEST_SKIP() << "only root can be two users";
+  }
+  become_user(kNobody);
+  const ErrorOutput errors;
+  const Side side(other, kMiB);
+  side.buffer.fill(1);
+  EXPECT_EQ(side.qp.run(writing(side.buffer.sge(), side.remote)), IBV_WC_RETRY_EXC_ERR);
+  expect_one_line(errors.text(), "another user");
+  other.meet();
+}
+
+TEST_F(ShmAccess, NeedsNoRoomInDevShmAndLeavesNoFileAfterSigkill) {
+  if (unshare(CLONE_NEWNS | CLONE_NEWIPC) != 0 ||
+      mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
+    GTEST_SKIP() << "this user may not make mount namespaces here";
+  }
+  const std::array folders{"/dev/shm", "/tmp", "/run"};
+  for (const char* folder : folders) must(mount("none", folder, "tmpfs", 0, "size=4k"), folder);
+  setenv("HOME", "/tmp", 1);
+  must(chdir("/tmp"), "chdir");
+  Peer owner([](const Line& line) {
+    Initiator peer;
+    const Device device;
+    const Buffer kept(device, kMiB);
+    expect_every_operation_works(peer, device);
+    line.tell(HasFailure());
+    pause();
+  });
+  EXPECT_FALSE(owner.hear<bool>());
+  owner.kill();
+  for (const char* folder : folders) EXPECT_TRUE(std::filesystem::is_empty(folder)) << folder;
+  std::ifstream segments("/proc/sysvipc/shm");
+  EXPECT_EQ(std::count(std::istreambuf_iterator<char>(segments), {}, '\n'), 1) << "only the heading";
+}
+
+}  // namespace
+}  // namespace weft::test
