@@ -29,6 +29,9 @@ struct Listing {
 std::array<Listing, 1024> listings;
 std::atomic<std::size_t> listings_used;
 std::atomic<const Fd*> listed_file;
+// The bounds of all pages that came back as a private view of the file.
+std::atomic<std::uintptr_t> views_start = kTopOfMemory;
+std::atomic<std::uintptr_t> views_end = 0;
 
 bool is_alone(std::size_t own_threads) {
   struct stat tasks {};
@@ -213,6 +216,8 @@ void MovedPages::make_private(const MemoryArea& area, bool alone, bool late_writ
   } else {
     // Copying would lose another thread's stores. A private view of the same pages loses none, and each is
     // then made a copy of its own.
+    views_start = std::min<std::uintptr_t>(views_start, area.start);
+    views_end = std::max<std::uintptr_t>(views_end, area.end);
     map_over(area.start, size, MAP_PRIVATE | MAP_NORESERVE, file_.fd().get(), area.file_offset);
     if (late_writer) system_call(SYS_madvise, area.start, size, kPopulateWrite);
     for_each_filled_run(file_.fd(), area, [](std::uintptr_t start, std::size_t length, std::uint64_t) {
@@ -234,7 +239,8 @@ bool MovedPages::overlaps(std::uintptr_t start, std::uintptr_t end) {
 }
 
 bool MovedPages::discard(std::uintptr_t start, std::uintptr_t end) {
-  bool any = false;
+  // The kernel refuses MADV_FREE for a private view too, and there it is enough to do nothing.
+  bool any = start < views_end && views_start < end;
   for (const Listing& listing : std::span(listings).first(listings_used)) {
     const std::uintptr_t last = std::min<std::uintptr_t>(end, listing.end);
     const std::uintptr_t first = std::max<std::uintptr_t>(start, listing.start);
