@@ -1,5 +1,5 @@
 # The behaviour suite. It links to the system's libibverbs, and `weft run` puts Weft in its place.
-set(transports tcp)
+set(transports tcp shm)
 
 add_executable(verbs_test
   completion_test.cpp

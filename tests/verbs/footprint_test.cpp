@@ -167,7 +167,8 @@ TEST_F(WeftFootprint, SixtyFourProcessesAllConnectedTakeUnderSixteenMiBEach) {
     }
     for (std::size_t i = 0; i < kRanks * (kBurst + 2); ++i)
       ASSERT_EQ(next_completion(cq.get(), 2 * kPatience).status, IBV_WC_SUCCESS);
-    EXPECT_LT(status_bytes("VmRSS"), 16 * kMiB);
+    EXPECT_LT(status_bytes("VmRSS"), 16 * kMiB)
+        << status_bytes("RssAnon") << " private, " << status_bytes("RssShmem") << " shared";
     line.meet();
     line.meet();
   };

@@ -76,13 +76,17 @@ class ShmPages : public SeveralProcesses {
     Owned<ibv_mr> mr = device->register_memory(start, size, access);
     peer.keep_writing(remote_of(mr), 8, 0);
     EXPECT_TRUE(stays_empty(peer.our_qp().recv_cq(), 5ms));
-    EXPECT_EQ(peer.stop_writing(), IBV_WC_SUCCESS);
+    EXPECT_EQ(peer.stop_repeating(), IBV_WC_SUCCESS);
     return mr;
   }
   [[nodiscard]] Owned<ibv_mr> move(char* start, std::size_t size) {
     Owned<ibv_mr> mr = use(start, size);
-    if (!is_moved(start + size / 2))
-      throw std::runtime_error("the pages did not move, so this case would show nothing");
+    // After moves that did not pay off, the next must be earned by traffic.
+    peer.keep_reading(remote_of(mr), std::min(size, Initiator::kLongest));
+    const bool moved =
+        eventually([&] { return stays_empty(peer.our_qp().recv_cq(), 0ms) && is_moved(start + size / 2); });
+    EXPECT_EQ(peer.stop_repeating(), IBV_WC_SUCCESS);
+    if (!moved) throw std::runtime_error("the pages did not move, so this case would show nothing");
     return mr;
   }
   [[nodiscard]] Owned<ibv_mr> move() { return move(pages.data(), kSize); }
@@ -148,7 +152,7 @@ TEST_F(ShmPages, StillObeyBoundsRightsAndQpState) {
     peer.disconnect();
     return peer.write_pattern(start, 8, 2);
   });
-  expect_after_use(IBV_WC_REM_ACCESS_ERR, [&] {
+  expect_after_use(IBV_WC_REM_INV_REQ_ERR, [&] {
     EXPECT_EQ(peer.our_qp().try_modify({{.qp_access_flags = 0}, IBV_QP_ACCESS_FLAGS}), 0);
     return peer.write_pattern(start, 8, 2);
   });
@@ -235,7 +239,7 @@ TEST_F(ShmPages, NoStoreOfASignalHandlerIsLost) {
   counter = &counting;
   std::signal(SIGALRM, [](int) { counter->step(); });
   ualarm(300, 300);
-  for (int round = 0; round < 20; ++round) (void)move();
+  EXPECT_NO_THROW(for (int round = 0; round < 20; ++round)(void) move());
   ualarm(0, 0);
   EXPECT_FALSE(counting.lost_a_store());
 }
@@ -310,7 +314,7 @@ TEST_F(ShmPages, UnmappingUnderTrafficCrashesNobody) {
   pages.discard();
   std::this_thread::sleep_for(5ms);
   mr.reset();
-  (void)peer.stop_writing();
+  (void)peer.stop_repeating();
   peer.connect(*device);
   map_afresh(pages.data(), kSize);
   expect_write_lands(move(), 2);
@@ -385,7 +389,7 @@ TEST_F(ShmPages, APeerStoppedInMidWriteNeitherBlocksDeregistrationNorWritesAfter
     large.clear();
     peer.process().resume();
     std::this_thread::sleep_for(kQuietSpell);
-    (void)peer.stop_writing();
+    (void)peer.stop_repeating();
     EXPECT_TRUE(large.is_zero());
   }
 }

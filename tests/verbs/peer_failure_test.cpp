@@ -216,6 +216,8 @@ TEST_F(WeftLostPeer, AThousandKillsAtRandomMomentsNeverWedgeTheSurvivor) {
       (void)victim.hear<bool>();
       std::this_thread::sleep_for(std::mt19937(round)() % 3000 * 1us);
       victim.kill();
+      // The next victim takes the same port, and would keep a late caller retrying until its time-out.
+      line.meet();
     }
   });
   const Device keeps_the_engine_running;
@@ -225,6 +227,7 @@ TEST_F(WeftLostPeer, AThousandKillsAtRandomMomentsNeverWedgeTheSurvivor) {
     const Side side(nursery, 128 * kKiB);
     for (int i = 0; i < 8; ++i) side.qp.receive(side.buffer.sge());
     ASSERT_EQ(work_until_failure(side, random), IBV_WC_RETRY_EXC_ERR) << "round " << round;
+    nursery.meet();
     if (round == 20) descriptors = open_descriptors();
   }
   EXPECT_LE(open_descriptors(), descriptors + 8);

@@ -1,3 +1,6 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <array>
 #include <cstring>
 #include <deque>
@@ -344,15 +347,32 @@ TEST_F(Atomics, AreNotRepeatedWhenLaterWorkIsSentAgain) {
   EXPECT_EQ(source.word(8), 1);
 }
 
+// Folds a long range onto a little memory: only the first page of each slab, and the very last, stay their
+// own.
+constexpr std::size_t kSlab = 4 * kMiB;
+void fold(const Pages& pages, std::size_t size) {
+  const int file = memfd_create("slab", MFD_CLOEXEC);
+  must(ftruncate(file, kSlab), "ftruncate");
+  for (std::size_t at = 0; at < size; at += kSlab) {
+    const std::size_t length = kSlab - (at + kSlab < size ? kPage : 2 * kPage);
+    const void* mapped = mmap(pages.data() + at + kPage, length, PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_FIXED | MAP_POPULATE, file, 0);
+    must(mapped == MAP_FAILED ? -1 : 0, "mmap");
+  }
+  close(file);
+}
+
 TEST_F(WeftTransfer, CarriesTwoGiBAndRefusesOneByteMore) {
   if (kSanitized) GTEST_SKIP() << "the shadow memory would not fit";
   constexpr std::size_t kLongest = 2048 * kMiB;
-  constexpr std::size_t kStride = kMiB + kPage + 8;
   const Buffer from(device, kLongest + 1, IBV_ACCESS_REMOTE_READ);
   const Buffer to(device, kLongest + 1);
+  fold(from, kLongest);
+  fold(to, kLongest);
   const Pair qps = pair();
   for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
-    for (std::size_t at = 0; at < kLongest; at += kStride) from.word(at) = at + opcode + 1;
+    fill_pattern(from.data(), kSlab, opcode);
+    for (std::size_t at = 0; at < kLongest; at += kSlab) from.word(at) = at + opcode + 1;
     from.word(kLongest - 8) = ~std::uint64_t{0} - opcode;
     carry(qps, opcode, from.sge(0, kLongest), from.remote(), to.sge(0, kLongest), to.remote());
     EXPECT_TRUE(to.view() == from.view()) << opcode;

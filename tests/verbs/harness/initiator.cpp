@@ -20,7 +20,7 @@ void Initiator::serve(const Line& line) {
       line.meet();
       continue;
     }
-    const bool reads = order.opcode == IBV_WR_RDMA_READ;
+    const bool reads = order.opcode == IBV_WR_RDMA_READ && !order.repeats;
     fill_pattern(buffer.data(), order.size, order.seed + reads);
     const Work work = order.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD
                           ? adding(buffer.sge(0, 8), order.remote, 1)
@@ -46,7 +46,7 @@ ibv_wc_status Initiator::order(const Order& order) {
   return peer_.hear<ibv_wc_status>();
 }
 
-ibv_wc_status Initiator::stop_writing() {
+ibv_wc_status Initiator::stop_repeating() {
   peer_.meet();
   return peer_.hear<ibv_wc_status>();
 }

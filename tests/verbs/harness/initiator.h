@@ -26,11 +26,14 @@ class Initiator {
     return order({IBV_WR_RDMA_READ, from, size, seed});
   }
   ibv_wc_status add_one(Remote word) { return order({IBV_WR_ATOMIC_FETCH_AND_ADD, word, 8}); }
-  // Writes again and again, until stop_writing() or a failure.
+  // These go on until stop_repeating() or a failure.
   void keep_writing(Remote to, std::size_t size, unsigned seed) {
     peer_.tell(Order{IBV_WR_RDMA_WRITE, to, size, seed, true});
   }
-  ibv_wc_status stop_writing();
+  void keep_reading(Remote from, std::size_t size) {
+    peer_.tell(Order{IBV_WR_RDMA_READ, from, size, 0, true});
+  }
+  ibv_wc_status stop_repeating();
   void disconnect() { qp_.reset(); }
 
  private:
