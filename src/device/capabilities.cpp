@@ -81,7 +81,8 @@ ibv_device_attr_ex describe_device(const Addressing& addressing) {
 
 ibv_port_attr describe_port(const Addressing& addressing, bool is_down) {
   const bool ethernet = addressing.is_ethernet();
-  const std::uint16_t lid = ethernet ? 0 : lid_of(addressing.table().front().address);
+  // Hardware has no LID on Ethernet. We keep it for programs that swap nothing else.
+  const std::uint16_t lid = lid_of(addressing.table().front().address);
   return {.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
           .max_mtu = IBV_MTU_4096,
           .active_mtu = IBV_MTU_4096,
@@ -90,7 +91,7 @@ ibv_port_attr describe_port(const Addressing& addressing, bool is_down) {
           .max_msg_sz = kLongestMessage,
           .pkey_tbl_len = 1,
           .lid = lid,
-          .sm_lid = lid,
+          .sm_lid = ethernet ? std::uint16_t{0} : lid,
           .max_vl_num = 1,
           .active_width = kFourLanes,
           .active_speed = kEdrSpeed,
