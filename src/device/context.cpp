@@ -10,7 +10,7 @@ Context::Context(Engine& engine, ibv_device& device) : engine_(engine), slot_{.p
   handle_.verbs.sz = sizeof(verbs_context);
   handle_.verbs.priv = reinterpret_cast<verbs_ex_private*>(&slot_);
   handle_.verbs.context = {.device = &device,
-                           .cmd_fd = -1,
+                           .cmd_fd = events_.fd(),  // No command goes here, but programs duplicate it.
                            .async_fd = events_.fd(),
                            .num_comp_vectors = kCompletionVectors,
                            .abi_compat = __VERBS_ABI_IS_EXTENDED};
