@@ -15,6 +15,7 @@ TEST(Example, VictimFlow) {
   EXPECT_EQ(runs[0].ports_ever_blocked, 13);  // The spine, three leaves, eight senders and the victim.
   EXPECT_GT(flow_gbps(runs[1], 0, 4000, 10000), 95);
   EXPECT_EQ(runs[0].drops() + runs[1].drops(), 0);
+  EXPECT_GT(flow_gbps(runs[2], 0, 1200, 10000), 95);
 }
 
 TEST(Example, PauseStorm) {
@@ -79,6 +80,7 @@ TEST(Example, EcmpCollisions) {
   EXPECT_GT(runs[0].all.slowdown.max, 3.5);
   EXPECT_LT(runs[1].all.slowdown.max, 1.5);
   EXPECT_EQ(runs[1].transport.resent_packets, 0);
+  EXPECT_LT(runs[2].all.slowdown.max, 1.15);
 }
 
 TEST(Example, Incast) {
@@ -88,6 +90,7 @@ TEST(Example, Incast) {
   EXPECT_LT(runs[1].fabric.pauses, runs[0].fabric.pauses / 4);
   EXPECT_GT(runs[2].drops(), 0);
   EXPECT_EQ(runs[2].fabric.pauses, 0);
+  EXPECT_GT(runs[1].peak_queue_bytes, 20 * runs[5].peak_queue_bytes);
 }
 
 TEST(Example, CreditsOverDistance) {
@@ -117,6 +120,9 @@ TEST(Example, AllreduceWithAFailedLink) {
   EXPECT_GT(drops_of(runs[1], Drop::kLinkDown), 0);
   EXPECT_GT(runs[1].all.duration, kMillisecond);
   EXPECT_GT(runs[0].groups[0].bus_bandwidth(), 10 * runs[1].groups[0].bus_bandwidth());
+  EXPECT_GT(drops_of(runs[2], Drop::kLinkDown), 0);
+  EXPECT_EQ(runs[2].outcome, Result::Outcome::kFinished);
+  EXPECT_LT(runs[2].all.duration, 2 * runs[0].all.duration);
 }
 
 TEST(Example, InfinibandSubnets) {

@@ -33,7 +33,7 @@ class StuckQueues {
       }
       walk.push_back(next);
     }
-    std::ranges::rotate(walk, std::ranges::min_element(walk));
+    std::rotate(walk.begin(), std::ranges::min_element(walk), walk.end());
     Time since = 0;
     for (const PortId port : walk)
       since = std::max(since, state_.history[state_.index(port, lane_)].blocked_since);

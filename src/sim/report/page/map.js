@@ -133,8 +133,13 @@ class FabricMap {
     ctx.lineWidth = 3;
     ctx.strokeStyle = this.colour('page');
     ctx.fillStyle = this.colour('text');
+    const drawn = [];
     chart.getDatasetMeta(0).data.forEach(({ x, y }, node) => {
       const baseline = y + (this.places[node].y < 0.3 ? 17 : -9);
+      const reach = ctx.measureText(this.map.nodes[node]).width / 2 + 1;
+      const overlaps = (other) => Math.abs(other.baseline - baseline) < 11 && Math.abs(other.x - x) < other.reach + reach;
+      if (drawn.some(overlaps)) return;
+      drawn.push({ x, baseline, reach });
       ctx.strokeText(this.map.nodes[node], x, baseline);
       ctx.fillText(this.map.nodes[node], x, baseline);
     });
