@@ -113,11 +113,13 @@ Tag Handshake::secret() const { return signer_->sign(kSecretPurpose, bytes_of(tr
 
 std::vector<std::byte> Handshake::take_output() { return std::exchange(output_, {}); }
 
-std::string Handshake::explanation() const {
-  switch (verdict_) {
+std::string Handshake::explanation() const { return explain(verdict_, peer_version_, kWireVersion); }
+
+std::string explain(Verdict verdict, unsigned peer_version, unsigned own_version) {
+  switch (verdict) {
     case Verdict::kOtherVersion:
-      return "it speaks wire version " + std::to_string(peer_version_) + " and this process version " +
-             std::to_string(kWireVersion) + "; run the same Weft on both";
+      return "it speaks wire version " + std::to_string(peer_version) + " and this process version " +
+             std::to_string(own_version) + "; run the same Weft on both";
     case Verdict::kOtherKey:
       return "it has another key; share one with 'weft key export | ssh HOST weft key import'";
     case Verdict::kOtherAddress:

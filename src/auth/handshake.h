@@ -39,6 +39,9 @@ enum class Verdict : std::uint8_t {
   kNeverEncrypted,
 };
 
+// Why a caller was turned away, and what to do about it.
+std::string explain(Verdict verdict, unsigned peer_version, unsigned own_version);
+
 // Three messages by which two ends of a byte stream prove that they hold the same key (docs/wire.md).
 // It does no I/O: send what take_output() gives, and feed it at most wanted() bytes, until there is a
 // verdict.
@@ -55,7 +58,6 @@ class Handshake {
 
   [[nodiscard]] Verdict verdict() const { return verdict_; }
   [[nodiscard]] const Call& call() const { return transcript_.hello.call; }
-  // Why a caller was turned away, and what to do about it.
   [[nodiscard]] std::string explanation() const;
   [[nodiscard]] bool calling() const { return calling_; }
   // Once accepted: a key that only these two ends know, and that differs for every connection.

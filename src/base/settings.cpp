@@ -89,9 +89,10 @@ void apply_ports(Settings& settings, Text range) {
 }
 
 constexpr std::array kSpecs = std::to_array<SettingSpec>({
-    {"--transport", "WEFT_TRANSPORT", "auto|shm|tcp", "How bytes move; a forced transport never falls back",
+    {"--transport", "WEFT_TRANSPORT", "auto|shm|tcp|spray",
+     "How bytes move; a forced transport never falls back",
      [](Settings& s, Text v) {
-       s.transport = parse_choice<TransportChoice>(v, {"auto", "shm", "tcp"});
+       s.transport = parse_choice<TransportChoice>(v, {"auto", "shm", "tcp", "spray"});
      }},
     {"--interface", "WEFT_INTERFACE", "NAME|SUBNET|auto",
      "Open the device to other hosts here; may be repeated", apply_interfaces},
@@ -109,7 +110,9 @@ constexpr std::array kSpecs = std::to_array<SettingSpec>({
      [](Settings& s, Text v) { s.quiet = parse_switch(v); }},
     {"--encrypt", "WEFT_ENCRYPT", nullptr, "Hide traffic from the network, and refuse peers that do not",
      [](Settings& s, Text v) { s.encrypt = parse_switch(v); }},
-    {"--io-threads", "WEFT_IO_THREADS", "N", "Background threads that serve TCP streams (1)",
+    {"--trusted-network", "WEFT_TRUSTED_NETWORK", nullptr, "Spray checks the handshake, but not each packet",
+     [](Settings& s, Text v) { s.trusted_network = parse_switch(v); }},
+    {"--io-threads", "WEFT_IO_THREADS", "N", "Background threads that serve TCP streams or Spray's rails (1)",
      [](Settings& s, Text v) { s.io_threads = parse_count(v, 1, 64); }},
     {"--tcp-congestion", "WEFT_TCP_CONGESTION", "NAME", "The kernel's congestion control, such as bbr",
      [](Settings& s, Text v) { s.tcp_congestion = parse_name(v, 15); }},

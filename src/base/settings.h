@@ -8,7 +8,7 @@
 
 namespace weft {
 
-enum class TransportChoice : std::uint8_t { kAuto, kShm, kTcp };
+enum class TransportChoice : std::uint8_t { kAuto, kShm, kTcp, kSpray };
 enum class LinkLayer : std::uint8_t { kEthernet, kInfiniband };
 
 // What `weft run` and the WEFT_* variables choose. docs/settings.md describes each.
@@ -26,6 +26,7 @@ struct Settings {
   std::uint16_t last_port = 23552 + kMostPorts - 1;
   bool quiet = false;
   bool encrypt = false;
+  bool trusted_network = false;
   int io_threads = 1;
   std::string tcp_congestion;
   int tcp_streams = 1;

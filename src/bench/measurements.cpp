@@ -28,7 +28,8 @@ Command with_variables(Command command, const launch::Variables& variables) {
 }
 
 Command on_weft(const Path& path, const Words& words) {
-  const Command command{words, {{"WEFT_TRANSPORT", path.transport}, {"WEFT_INTERFACE", path.interface()}}};
+  Command command{words, {{"WEFT_TRANSPORT", path.transport}, {"WEFT_INTERFACE", path.interface()}}};
+  if (!path.switched_on.empty()) command.environment[path.switched_on] = "on";
   return with_variables(command, launch::loader_variables());
 }
 
@@ -137,6 +138,13 @@ Measurement bare_socket(const Path& path) {
         rig.run_pair(path, port, with_words(either, {"listen"}), with_words(either, {"connect"})).output);
   };
   return {"polled socket", path.name + " socket", 8, run};
+}
+
+Measurement udp_latency() { return floor_probe("polled UDP", "udp-latency", 8); }
+
+Measurement udp_bandwidth(std::size_t size, bool encrypted) {
+  return encrypted ? floor_probe("UDP with AES-GCM", "udp-encrypted", size)
+                   : floor_probe("bare UDP", "udp", size);
 }
 
 Measurement cache_line() { return floor_probe("cache line", "cache-line", 8); }

@@ -29,6 +29,8 @@ Measurement probe(const std::string& transport, const std::vector<std::string>& 
 // Floors and peers.
 Measurement iperf3(const Path& path);
 Measurement bare_socket(const Path& path);
+Measurement udp_latency();
+Measurement udp_bandwidth(std::size_t size, bool encrypted);
 Measurement cache_line();
 Measurement memory_copy(std::size_t size);
 Measurement ucx(const Path& path, const std::string& test, std::size_t size);

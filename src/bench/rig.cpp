@@ -5,6 +5,7 @@
 
 #include "launch/program.h"
 #include "process/ports.h"
+#include "process/wiring.h"
 
 namespace weft::bench {
 namespace {
@@ -25,6 +26,18 @@ void require_success(const process::Command& command, const process::Outcome& ou
 double cpu_seconds_of(const process::Outcome& outcome) {
   const auto seconds = [](const timeval& time) { return time.tv_sec + time.tv_usec * 1e-6; };
   return seconds(outcome.usage.ru_utime) + seconds(outcome.usage.ru_stime);
+}
+
+std::unique_ptr<TwoHosts> make_hosts(int mtu, Path::Wiring wiring) {
+  auto hosts = std::make_unique<TwoHosts>(mtu);
+  try {
+    if (wiring == Path::Wiring::kSinglePackets) process::lose_packets(*hosts, 0);
+    if (wiring == Path::Wiring::kOnePercentLoss) process::lose_packets(*hosts, 0.01);
+    if (wiring == Path::Wiring::kFourPaths) process::spread_over_paths(*hosts, 4, "500mbit");
+  } catch (const std::runtime_error& error) {
+    throw Unavailable(std::string("this network needs nftables, ethtool and the tbf queue: ") + error.what());
+  }
+  return hosts;
 }
 
 }  // namespace
@@ -60,8 +73,8 @@ process::Command Rig::placed(const Path& path, bool is_client, const process::Co
   if (!TwoHosts::obstacle().empty()) throw Unavailable(TwoHosts::obstacle());
   require_program("ip", "iproute2");
   const int mtu = on_loopback ? 1500 : path.veth_mtu;
-  std::unique_ptr<TwoHosts>& hosts = hosts_by_mtu_[mtu];
-  if (!hosts) hosts = std::make_unique<TwoHosts>(mtu);
+  std::unique_ptr<TwoHosts>& hosts = hosts_[{mtu, path.wiring}];
+  if (!hosts) hosts = make_hosts(mtu, path.wiring);
   return hosts->on(is_client && !on_loopback ? 1 : 0, command);
 }
 

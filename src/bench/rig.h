@@ -17,9 +17,13 @@ class Unavailable : public std::runtime_error {
 
 // Where two programs talk.
 struct Path {
+  enum class Wiring : std::uint8_t { kPlain, kSinglePackets, kOnePercentLoss, kFourPaths };
+
   std::string name;
   std::string transport;
   int veth_mtu = 0;  // 0 is loopback.
+  Wiring wiring = Wiring::kPlain;
+  std::string switched_on;  // A further variable of Weft's.
 
   [[nodiscard]] std::string server_address() const;
   [[nodiscard]] std::string interface() const;
@@ -54,7 +58,7 @@ class Rig {
   double seconds_each_;
   int last_port_ = 18514;
   std::filesystem::path scratch_folder_;
-  std::map<int, std::unique_ptr<process::TwoHosts>> hosts_by_mtu_;
+  std::map<std::pair<int, Path::Wiring>, std::unique_ptr<process::TwoHosts>> hosts_;  // By MTU first.
 };
 
 // Throws Unavailable unless the program is installed.

@@ -100,6 +100,36 @@ void add_shm_rows(Rows& rows, const Path& path) {
                   "cpu_ns_per_byte", "ns"});
 }
 
+void add_spray_rows(Rows& rows) {
+  using Wiring = Path::Wiring;
+  const Path usual{"spray", "spray"};
+  const Path trusted{.name = "spray-trusted", .transport = "spray", .switched_on = "WEFT_TRUSTED_NETWORK"};
+  const Path encrypted{.name = "spray-encrypted", .transport = "spray", .switched_on = "WEFT_ENCRYPT"};
+  rows.push_back(perftest_row(trusted, "write_bw", kMiB, {{udp_bandwidth(kMiB, false), at_least(0.7)}}));
+  rows.push_back(perftest_row(usual, "write_bw", kMiB, {{udp_bandwidth(kMiB, false)}}));
+  rows.push_back(perftest_row(encrypted, "write_bw", kMiB, {{udp_bandwidth(kMiB, true), at_least(0.7)}}));
+  for (const Path& path : {trusted, usual, encrypted}) {
+    rows.push_back(perftest_row(path, "send_lat", 8, {{udp_latency(), at_most(1.4)}}));
+  }
+  rows.push_back(perftest_row(usual, "write_bw", 8, {}));
+
+  const auto writes = [](const std::string& label, const Path& path) {
+    Measurement measurement = perftest(path, "ib_write_bw", kMiB);
+    measurement.label = label;
+    return measurement;
+  };
+  for (const int mtu : {1500, 9000}) {
+    const std::string name = fmt::format("spray-loss{}", mtu);
+    rows.push_back(perftest_row(
+        {name, "spray", mtu, Wiring::kOnePercentLoss}, "write_bw", kMiB,
+        {{writes("without loss", {name + " none", "spray", mtu, Wiring::kSinglePackets}), at_least(0.8)},
+         {writes("TCP transport", {name + " tcp", "tcp", mtu, Wiring::kOnePercentLoss})},
+         {writes("TCP, no loss", {name + " tcp none", "tcp", mtu, Wiring::kSinglePackets})}}));
+  }
+  const Path four{"spray-4paths", "spray", 1500, Wiring::kFourPaths};
+  rows.push_back(perftest_row(four, "write_bw", kMiB, {{iperf3(four), at_least(3.2)}}));
+}
+
 void add_cost_rows(Rows& rows, const std::string& transport) {
   const std::string group = "cost/" + transport;
   const Measurement idle = probe(transport, {"idle"});
@@ -168,6 +198,7 @@ Rows all_rows() {
   add_tcp_rows(rows, {"veth1500", "tcp", 1500});
   add_tcp_rows(rows, {"veth9000", "tcp", 9000});
   add_shm_rows(rows, {"shm", "shm"});
+  add_spray_rows(rows);
   add_registration_rows(rows);
   for (const auto add : {add_cost_rows, add_scale_rows, add_mpi_rows}) {
     for (const char* transport : {"tcp", "shm"}) add(rows, transport);

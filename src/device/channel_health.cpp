@@ -73,17 +73,17 @@ void Channel::on_lost(int error, const std::string& cause) {
   pause_alarm_.set(kNever);
   engine_.channels.retire(*this);
   // A peer that ends is no news, and the completion says so. Nor is it when datagrams find nobody.
-  const bool ended = error == ECONNRESET || error == ECONNREFUSED;
+  const bool ended = error == ECONNRESET || error == ECONNREFUSED || error == ESTALE;
   bool worth_a_line = !ended && std::ranges::any_of(backlog_, [](const Queued& each) {
     return each.frame.op != transport::Op::kControl;
   });
   engine_.qps.for_each([&](QueuePair& qp) {
     qp.responder.on_lost(*this);
-    const bool failed = qp.requester.on_lost(*this, !link_ && error == ETIMEDOUT);
+    const bool failed = qp.requester.on_lost(*this, !link_ && error == ETIMEDOUT, error == ESTALE);
     worth_a_line |= failed && (!link_ || !ended);
   });
   if (worth_a_line) notice(explain(cause));
-  engine_.control.on_lost(id_, error, explain(cause));
+  engine_.control.on_lost(id_, error == ESTALE ? ECONNRESET : error, explain(cause));
 }
 
 std::string Channel::explain(const std::string& cause) const {

@@ -44,6 +44,7 @@ void Engine::wind_down() noexcept {
       system_call(SYS_nanosleep, &pause, nullptr);
       lock.lock();
     }
+    if (network) network->shut_down();
     channels.recall({.end = ~std::uintptr_t{0}});
   } catch (const std::exception&) {
     // Out of memory. Peers see the connection end, and fail what they were waiting for.

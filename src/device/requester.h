@@ -32,7 +32,7 @@ class Requester {
   void on_receive_posted(std::uint8_t attempt);
   void retry(std::uint8_t attempt);
   // True if the QP failed by it.
-  bool on_lost(const Channel& channel, bool unanswered_call);
+  bool on_lost(const Channel& channel, bool unanswered_call, bool port_changed_hands);
 
   [[nodiscard]] Channel* channel() const { return channel_; }
   // Whether nothing is being sent or awaited.

@@ -134,7 +134,7 @@ void Requester::retry(std::uint8_t attempt) {
   on_posted();
 }
 
-bool Requester::on_lost(const Channel& channel, bool unanswered_call) {
+bool Requester::on_lost(const Channel& channel, bool unanswered_call, bool port_changed_hands) {
   if (channel_ != &channel) return false;
   const Duration waited = microseconds(waited_us_) + kUnansweredCall;
   const bool calls_again = unanswered_call && waited < qp_.patience();
@@ -145,7 +145,7 @@ bool Requester::on_lost(const Channel& channel, bool unanswered_call) {
     finish_sent();
   } else if (calls_again) {
     waited_us_ = std::min<std::int64_t>(waited / 1us, std::numeric_limits<std::uint32_t>::max());
-  } else {
+  } else if (!port_changed_hands) {
     fail_oldest(IBV_WC_RETRY_EXC_ERR);
     return true;
   }

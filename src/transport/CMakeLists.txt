@@ -17,6 +17,14 @@ weft_layer(transport
     tcp/tcp_link.cpp
     tcp/tls_stream.cpp
     thread.cpp
+    udp/connection.cpp
+    udp/driver.cpp
+    udp/key_watch.cpp
+    udp/numa.cpp
+    udp/placer.cpp
+    udp/ports.cpp
+    udp/receive_pool.cpp
+    udp/socket.cpp
   USES
     weft_auth
   PRIVATELY_USES

@@ -129,7 +129,8 @@ class LinkOwner {
   // May call send() and flush().
   virtual void on_room() = 0;
   // The last call, also for a link that never connected. The error is ECONNREFUSED, ECONNRESET,
-  // EHOSTUNREACH, ETIMEDOUT, EACCES or EPROTO. The link is destroyed later, from outside its own calls.
+  // EHOSTUNREACH, ETIMEDOUT, EACCES or EPROTO; or ESTALE if another process now has the port, and has carried
+  // out nothing that was sent. The link is destroyed later, from outside its own calls.
   virtual void on_lost(int error, const std::string& cause) = 0;
 
  protected:

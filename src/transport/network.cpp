@@ -8,6 +8,7 @@
 #include "base/syscall.h"
 #include "transport/sockets.h"
 #include "transport/tcp/tcp_link.h"
+#include "transport/udp/driver.h"
 
 namespace weft::transport {
 namespace {
@@ -30,11 +31,23 @@ Network::Network(const Settings& settings, const Interfaces& interfaces, Reactor
       signer_(auth::load_key()),
       shared_memory_(settings, reactor),
       bench_(settings.encrypt ? std::make_unique<tcp::RecordBench>() : nullptr),
-      alarm_(reactor, [this] { on_alarm(); }) {}
+      alarm_(reactor, [this] { on_alarm(); }) {
+  if (settings.transport != TransportChoice::kSpray) return;
+  spray_ = std::make_unique<udp::Driver>(settings, interfaces, reactor, acceptor);
+}
+
+Network::~Network() = default;
+
+void Network::shut_down() {
+  if (spray_) spray_->shut_down();
+}
 
 void Network::start() {
   if (started_) return;
-  reactor_.start([this] { shared_memory_.show_life(); });
+  reactor_.start([this] {
+    shared_memory_.show_life();
+    if (spray_) spray_->move_near_cards();
+  });
   started_ = true;
 }
 
@@ -65,6 +78,7 @@ bool Network::try_port(std::uint16_t port) {
     if (offered.address.is_loopback()) continue;
     if (!add(listen_tcp(offered.address, port, settings_), offered.address, Carrier::kTcp)) return false;
   }
+  if (spray_ && !spray_->listen(port)) return false;
   for (Listener& listener : made) {
     const int fd = listener.socket.get();
     listeners_.emplace(fd, std::move(listener));
@@ -118,6 +132,7 @@ void Network::accept_calls(const Listener& listener) {
 }
 
 void Network::dial(const Route& route, LinkOwner& owner) {
+  if (spray_) return spray_->dial(route, owner);
   auth::Call call{.from_address = route.local,
                   .to_address = route.remote,
                   .from_port = ports_.empty() ? std::uint16_t{0} : ports_.front(),

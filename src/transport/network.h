@@ -12,10 +12,15 @@
 
 namespace weft::transport {
 
+namespace udp {
+class Driver;
+}
+
 // Makes links: it holds this process's ports, answers calls, and chooses the transport for calls of its own.
 class Network final : private Watcher {
  public:
   Network(const Settings& settings, const Interfaces& interfaces, Reactor& reactor, Acceptor& acceptor);
+  ~Network();
 
   // Starts the background thread, once.
   void start();
@@ -23,6 +28,8 @@ class Network final : private Watcher {
   std::uint16_t claim_port();
   // The owner hears of the outcome later, never from inside this call.
   void dial(const Route& route, LinkOwner& owner);
+  // Before the process ends, for links whose unacknowledged bytes no kernel would deliver after it.
+  void shut_down();
 
   [[nodiscard]] const std::vector<std::uint16_t>& ports() const { return ports_; }
   [[nodiscard]] const auth::Signer& signer() const { return signer_; }
@@ -56,6 +63,7 @@ class Network final : private Watcher {
   auth::Signer signer_;
   shm::Hub shared_memory_;
   std::unique_ptr<tcp::RecordBench> bench_;  // Only under --encrypt.
+  std::unique_ptr<udp::Driver> spray_;       // Only if it is the chosen transport.
   std::vector<std::uint16_t> ports_;
   std::map<int, Listener> listeners_;
   PendingList pending_;  // Oldest first.

@@ -100,11 +100,11 @@ void Reactor::stop() {
   threads_.clear();
 }
 
-void Reactor::watch(int fd, std::uint32_t events, Watcher& watcher, Duty duty) {
+void Reactor::watch(int fd, std::uint32_t events, Watcher& watcher, Duty duty, int group) {
   if (static_cast<std::size_t>(fd) >= watches_.size()) watches_.resize(fd + 1);
   Watch& watch = watches_[fd] = {&watcher, duty, events, duty == Duty::kControl ? control_.get() : -1};
   if (duty == Duty::kStream && !stream_polls_.empty()) {
-    watch.thread_poll = stream_polls_[streams_watched_++ % stream_polls_.size()].get();
+    watch.thread_poll = stream_polls_[(group < 0 ? streams_watched_++ : group) % stream_polls_.size()].get();
   } else if (duty != Duty::kControl) {
     watch.duty = Duty::kData;
     ++data_watches_;

@@ -79,7 +79,8 @@ class Reactor {
   void stop();
   [[nodiscard]] std::size_t thread_count() const { return threads_.size(); }
 
-  void watch(int fd, std::uint32_t events, Watcher& watcher, Duty duty);
+  // Streams of one group share an I/O thread, and the others take turns.
+  void watch(int fd, std::uint32_t events, Watcher& watcher, Duty duty, int group = -1);
   void change(int fd, std::uint32_t events);
   void unwatch(int fd);
   void set_memory_source(MemorySource* source) { memory_ = source; }

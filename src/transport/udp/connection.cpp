@@ -1,0 +1,293 @@
+#include "transport/udp/connection.h"
+
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "base/bytes.h"
+#include "transport/pieces.h"
+#include "transport/udp/placer.h"
+
+namespace weft::transport::udp {
+namespace {
+
+using spray::kMillisecond;
+using spray::kSecond;
+using spray::Time;
+using Words = decltype(spray::MessageHeader::words);
+
+// Eight fill a burst. Larger ones would save little, and lose more at a time.
+constexpr std::size_t kLargestDatagram = spray::Burst::kMostBytes / 8;
+// What every IPv6 path carries.
+constexpr std::size_t kSafeDatagram = 1232;
+constexpr std::uint32_t kProbesBeforeShrinking = 6;
+constexpr Time kShrunkFor = 5 * kSecond;
+// Longer than a QP's own time-out usually is, so that it is the program that decides.
+constexpr Time kLongestSilence = 120 * kSecond;
+constexpr Time kLongestLinger = 5 * kSecond;
+constexpr Time kFullQueuePause = 200 * spray::kMicrosecond;
+constexpr const char* kEndedCause = "that process has ended or closed the device";
+
+}  // namespace
+
+class Connection::Handle final : public Link {
+ public:
+  explicit Handle(Connection& connection) : connection_(connection) {}
+  Handle(const Handle&) = delete;
+  ~Handle() override {
+    connection_.owner_ = nullptr;
+    connection_.has_link_ = false;
+    try {
+      connection_.set_alarm(connection_.busy_at_ = spray_now());
+    } catch (const std::bad_alloc&) {
+      // The peer's next ping will do what the alarm would have.
+    }
+  }
+
+  [[nodiscard]] Kind kind() const override { return Kind::kSpray; }
+  std::optional<std::uint32_t> send(const Frame& frame, std::span<const iovec> payload, Loan loan) override {
+    return connection_.send(frame, payload, loan);
+  }
+  bool flush() override {
+    const spray::Sender& sender = connection_.session_.sender();
+    if (sender.unsent_bytes() > 0) connection_.transmit(connection_.busy_at_ = spray_now());
+    connection_.wants_room_ = connection_.wants_room_ || sender.unsent_bytes() > 0;
+    return sender.unsent_bytes() == 0;
+  }
+  [[nodiscard]] bool gathers() const override { return true; }
+  void recall(const Recall& /*recall*/) override {}  // Every payload is copied at once.
+  void resume() override {
+    connection_.paused_ = false;
+    connection_.set_alarm(spray_now());
+  }
+  // Only a process answers, but on this host the kernel would say at once if the process were gone.
+  bool responsive() override {
+    connection_.ping(spray_now());
+    return std::exchange(connection_.heard_, false) || connection_.is_local();
+  }
+
+ private:
+  Connection& connection_;
+};
+
+Connection::Connection(Workshop& shop, const spray::Terms& terms, std::function<void()> on_alarm)
+    : shop_(shop),
+      session_(shop.commons, terms, spray::host_profile(),
+               terms.rails.front().remote.is_loopback() ? 1 : Ports::kSourcesPerRail, kSafeDatagram),
+      rails_(terms.rails),
+      alarm_(shop.reactor, std::move(on_alarm)),
+      heard_at_(spray_now()),
+      busy_at_(heard_at_),
+      peer_connection_(terms.peer_connection),
+      peer_port_(terms.peer_port) {
+  measure_path();
+}
+
+std::unique_ptr<Link> Connection::make_link(LinkOwner& owner) {
+  auto link = std::make_unique<Handle>(*this);
+  owner_ = &owner;
+  has_link_ = true;
+  return link;
+}
+
+void Connection::measure_path() {
+  std::optional<std::size_t> least;
+  for (const spray::Rail& rail : rails_) {
+    if (const auto bytes = largest_datagram(rail.local, rail.remote))
+      least = std::min(least.value_or(*bytes), *bytes);
+  }
+  if (least)
+    session_.set_datagram_bytes(std::min(*least, shrunk_at_ != 0 ? kSafeDatagram : kLargestDatagram));
+}
+
+std::optional<std::uint32_t> Connection::send(const Frame& frame, std::span<const iovec> payload, Loan loan) {
+  if (session_.room() == 0) transmit(spray_now());
+  const std::size_t room = session_.room();
+  if (room == 0) {
+    wants_room_ = true;
+    return std::nullopt;
+  }
+  Frame bare = frame;
+  bare.length = 0;
+  spray::MessageHeader header{std::bit_cast<Words>(bare),
+                              static_cast<std::uint32_t>(std::min<std::size_t>(frame.length, room))};
+  const std::uint32_t taken = header.payload_bytes;
+  if (!fill(session_.draft(header), payload, loan)) {
+    if (frame.op != Op::kResponse) {
+      fail(ECONNRESET, "this process unmapped a buffer while it was being sent");
+      return frame.length;
+    }
+    header = {std::bit_cast<Words>(spoil(frame))};
+    session_.draft(header);
+  }
+  session_.commit(header);
+  // Whole bursts leave while their bytes are still in the cache.
+  if (session_.sender().unsent_bytes() >= spray::Burst::kMostBytes)
+    transmit(spray_now(), spray::Burst::kMostBytes);
+  return taken;
+}
+
+bool Connection::fill(const spray::Outbox::Parts& parts, std::span<const iovec> payload, Loan loan) {
+  std::size_t used = 0;  // Of the first piece.
+  for (std::span<std::byte> part : parts) {
+    while (!part.empty()) {
+      const std::byte* source = start_of(payload.front()) + used;
+      const std::size_t size = std::min(payload.front().iov_len - used, part.size());
+      if (loan != Loan::kMayFault) {
+        copy_bytes(part.data(), source, size);
+      } else if (!shop_.copier.read(part.data(), source, size)) {
+        return false;
+      }
+      part = part.subspan(size);
+      used += size;
+      if (used < payload.front().iov_len) continue;
+      payload = payload.subspan(1);
+      used = 0;
+    }
+  }
+  return true;
+}
+
+void Connection::transmit(Time now, std::size_t least_unsent_bytes) {
+  spray::Burst& burst = shop_.burst;
+  while (!ended_ && session_.sender().unsent_bytes() >= least_unsent_bytes && session_.transmit(now, burst)) {
+    const unsigned rail = burst.path() / Ports::kSourcesPerRail;
+    const int socket = shop_.ports.source(rails_[rail].local, burst.path() % Ports::kSourcesPerRail);
+    const int error = send_burst(socket, {rails_[rail].remote, peer_port_}, burst);
+    // Whatever the error, the burst counts as lost.
+    if (error == EAGAIN || error == ENOBUFS) return set_alarm(now + kFullQueuePause);
+    if (error != 0) on_send_error(now, error, rail);
+    if (burst.size() > burst.datagram_bytes()) now = spray_now();
+  }
+  set_alarm(std::min(session_.deadline(), next_ping()));
+}
+
+void Connection::on_send_error(Time now, int error, unsigned rail) {
+  if (error == EMSGSIZE || error == EINVAL) measure_path();
+  // Older kernels segment only for a card that can compute checksums.
+  if (error == EIO) shop_.burst.allow_one_datagram_only();
+  if (error != EMSGSIZE && error != EIO && error != EPERM) session_.on_rail_down(now, rail);
+}
+
+bool Connection::take(Time now, std::span<std::byte> datagram, const ReceivePool::Arrival& arrival) {
+  using Outcome = spray::Session::Outcome;
+  if (ended_) return false;
+  const Outcome outcome = session_.on_datagram(now, datagram, arrival.marked, arrival.keeper);
+  if (outcome == Outcome::kDropped) return false;
+  if (outcome == Outcome::kClosed) fail(ECONNRESET, kEndedCause);
+  if (outcome == Outcome::kBroken) fail(EPROTO, "it sent a packet that breaks the protocol");
+  heard_at_ = now;
+  heard_ = true;
+  return true;
+}
+
+// Anybody can forge a complaint, so it must quote the connection, as a TCP reset must fit the sequence.
+void Connection::on_complaint(Time now, const Complaint& complaint) {
+  if (complaint.to_port != peer_port_ || complaint.size < sizeof(spray::PacketHeader)) return;
+  if (load_bytes<spray::PacketHeader>(complaint.start.data()).connection != peer_connection_) return;
+  if (complaint.error == EMSGSIZE) measure_path();
+  if (complaint.error != ECONNREFUSED && complaint.error != ESTALE) return;
+  if (complaint.to == rails_.front().remote)
+    return fail(complaint.error == ESTALE ? ESTALE : ECONNRESET, kEndedCause);
+  const auto rail = std::ranges::find(rails_, complaint.to, &spray::Rail::remote);
+  if (rail != rails_.end()) session_.on_rail_down(now, static_cast<unsigned>(rail - rails_.begin()));
+}
+
+// True if the owner was given anything.
+bool Connection::deliver() {
+  spray::Inbox& inbox = session_.inbox();
+  bool delivered = false;
+  while (const spray::MessageHeader* header = paused_ ? nullptr : inbox.current()) {
+    auto frame = std::bit_cast<Frame>(header->words);
+    frame.length = header->payload_bytes;
+    if (frame.length > kLongestPayload) {
+      fail(EPROTO, "it sent a frame that is too long");
+      break;
+    }
+    const bool whole = frame.length <= kWholePayload;
+    if (whole ? inbox.ready() < frame.length : !inbox.has_news() && inbox.ready() == 0) break;
+    frame.advance(frame.length - inbox.remaining());
+    Placer placer(inbox, shop_.pool, shop_.copier);
+    const std::uint32_t done = owner_->receive(
+        frame, whole ? Payload{.bytes = inbox.whole(shop_.gathered.data())} : Payload{.puller = &placer});
+    delivered = true;
+    paused_ = done == LinkOwner::kPause;
+    if (!paused_) inbox.consume(whole ? frame.length : done);
+    if (!whole && done == 0) break;
+  }
+  return delivered;
+}
+
+void Connection::serve(Time now) {
+  try {
+    if (now >= due_) {
+      due_ = spray::kNever;
+      session_.on_timer(now);
+      keep_alive(now);
+    }
+    if (owner_ != nullptr && deliver()) {
+      busy_at_ = now;
+      owner_->end_of_input();
+    }
+    if (owner_ != nullptr && wants_room_) {
+      transmit(spray_now());
+      if (session_.room() > 0 && std::exchange(wants_room_, false)) owner_->on_room();
+    }
+    transmit(spray_now());
+    if (!has_link_ && (is_settled() || now > busy_at_ + kLongestLinger)) close(now);
+  } catch (const std::exception&) {
+    fail(ECONNRESET, "this process ran out of memory or descriptors");
+  }
+  if (!ended_ || owner_ == nullptr) return;
+  std::exchange(owner_, nullptr)->on_lost(error_, cause_);
+}
+
+// Nothing else would tell an idle end that its peer was killed. The longer it idles, the less it asks.
+Time Connection::next_ping() const {
+  const Time last = std::max(heard_at_, pinged_at_);
+  return last + std::clamp<Time>(last - busy_at_, 250 * kMillisecond, 8 * kSecond);
+}
+
+void Connection::keep_alive(Time now) {
+  if (now >= next_ping()) {
+    // A process that was stopped itself has to ask before it judges.
+    if (now - pinged_at_ > kLongestSilence / 4) heard_at_ = std::max(heard_at_, now - kLongestSilence / 2);
+    if (now - heard_at_ > kLongestSilence && !is_local()) {
+      return fail(ETIMEDOUT, "no answer; the host is down, a firewall blocks UDP, or its key has changed");
+    }
+    pinged_at_ = now;
+    session_.ping();
+  }
+  // A path that drops large datagrams without a word looks like one that is down.
+  const bool suspect = session_.sender().unanswered_probes() >= kProbesBeforeShrinking && !is_local();
+  if (shrunk_at_ == 0 ? suspect : !suspect && now > shrunk_at_ + kShrunkFor) {
+    shrunk_at_ = suspect ? now : 0;
+    measure_path();
+  }
+}
+
+void Connection::ping(Time now) {
+  session_.ping();
+  transmit(now);
+}
+
+void Connection::close(Time now) {
+  session_.close();
+  transmit(now);
+  fail(ECONNRESET, "this process has closed the device");
+}
+
+// Moving the timer takes a system call, so one that is set too early is left to ring in vain.
+void Connection::set_alarm(Time at) {
+  due_ = std::min(due_, at);
+  if (instant_of(due_) < alarm_.deadline()) alarm_.set(instant_of(due_));
+}
+
+void Connection::fail(int error, const char* cause) {
+  if (std::exchange(ended_, true)) return;
+  error_ = static_cast<std::uint8_t>(error);
+  cause_ = cause;
+  set_alarm(spray_now());
+}
+
+}  // namespace weft::transport::udp

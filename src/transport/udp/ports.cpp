@@ -1,0 +1,95 @@
+#include "transport/udp/ports.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/random.h"
+#include "spray/session/greeting.h"
+#include "transport/udp/numa.h"
+#include "transport/udp/socket.h"
+
+namespace weft::transport::udp {
+
+bool Ports::listen(std::uint16_t port) {
+  std::vector<Bound> made;
+  made.push_back({open_listening(kLoopback, port), kLoopback, port});
+  for (const InterfaceAddress& offered : interfaces_.offered()) {
+    if (offered.address.is_loopback()) continue;
+    made.push_back(
+        {open_listening(offered.address, port), offered.address, port, processors_near(offered.interface)});
+  }
+  if (!std::ranges::all_of(made, [](const Bound& each) { return static_cast<bool>(each.socket); }))
+    return false;
+  for (Bound& each : made) {
+    const int fd = each.socket.get();
+    sources_.try_emplace(each.address, 1, fd);
+    const int group = each.processors ? node_index(*each.processors) : -1;
+    listening_.emplace(fd, std::move(each));
+    reactor_.watch(fd, EPOLLIN, watcher_, Reactor::Duty::kStream, group);
+  }
+  if (own_port_ == 0) own_port_ = port;
+  return true;
+}
+
+int Ports::node_index(const cpu_set_t& processors) {
+  const auto same = [&](const cpu_set_t& node) { return CPU_EQUAL(&node, &processors); };
+  const auto index = std::ranges::find_if(nodes_, same) - nodes_.begin();
+  if (index == std::ssize(nodes_)) nodes_.push_back(processors);
+  return static_cast<int>(index);
+}
+
+std::uint16_t Ports::own_port() {
+  constexpr std::uint16_t kPrivatePorts = 0xc000;
+  for (int attempt = 0; own_port_ == 0; ++attempt) {
+    require(attempt < 100, EADDRINUSE, "no UDP port is free");
+    listen(random_value<std::uint16_t>() | kPrivatePorts);
+  }
+  return own_port_;
+}
+
+const Ports::Bound& Ports::find(int socket) const {
+  const auto found = listening_.find(socket);
+  return found == listening_.end() ? others_.at(socket) : found->second;
+}
+
+int Ports::source(const IpAddress& address, unsigned index) {
+  std::vector<int>& sources = sources_[address];
+  if (index >= sources.size()) sources.resize(kSourcesPerRail, -1);
+  if (sources[index] >= 0) return sources[index];
+  Fd socket = open_source(address);
+  const int fd = socket.get();
+  if (!socket) return sources.front();  // Out of descriptors: fewer paths will do.
+  others_.emplace(fd, Bound{std::move(socket), address, 0});
+  reactor_.watch(fd, EPOLLIN, watcher_, Reactor::Duty::kControl);
+  return sources[index] = fd;
+}
+
+std::vector<IpAddress> Ports::rails_from(const IpAddress& address) const {
+  std::vector<IpAddress> rails{address};
+  const std::vector<InterfaceAddress>& offered = interfaces_.offered();
+  const auto first = std::ranges::find(offered, address, &InterfaceAddress::address);
+  if (address.is_loopback() || first == offered.end()) return rails;
+  std::vector<unsigned> used{first->interface_index};
+  for (const InterfaceAddress& other : offered) {
+    if (other.address.is_loopback() || other.address.is_v4() != address.is_v4()) continue;
+    if (rails.size() == spray::kMostRails || std::ranges::count(used, other.interface_index) != 0) continue;
+    used.push_back(other.interface_index);
+    rails.push_back(other.address);
+  }
+  return rails;
+}
+
+std::optional<cpu_set_t> Ports::processors_near_all() const {
+  std::optional<cpu_set_t> all;
+  for (const InterfaceAddress& offered : interfaces_.offered()) {
+    const std::optional<cpu_set_t> near = processors_near(offered.interface);
+    if (!near) continue;
+    if (!all) all = near;
+    CPU_OR(&*all, &*all, &*near);
+  }
+  return all;
+}
+
+}  // namespace weft::transport::udp

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <sched.h>
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "base/interfaces.h"
+#include "transport/reactor.h"
+
+namespace weft::transport::udp {
+
+// A process's UDP sockets: its ports on every offered address, and further source ports to spray from.
+class Ports {
+ public:
+  // Enough that hashing hardly ever leaves out one of a few paths.
+  static constexpr std::uint16_t kSourcesPerRail = 32;
+
+  struct Bound {
+    Fd socket;
+    IpAddress address;
+    std::uint16_t port;                   // 0 for a source port, which only ever gets answers to calls.
+    std::optional<cpu_set_t> processors;  // Near its card.
+  };
+
+  Ports(const Interfaces& interfaces, Reactor& reactor, Watcher& watcher)
+      : interfaces_(interfaces), reactor_(reactor), watcher_(watcher) {}
+
+  // On all addresses or none. False if the port is taken.
+  bool listen(std::uint16_t port);
+  // The port at which peers answer our calls. A process that has claimed none gets a private one.
+  std::uint16_t own_port();
+  [[nodiscard]] const Bound& find(int socket) const;
+  [[nodiscard]] const std::map<int, Bound>& listening() const { return listening_; }
+  // The socket of an address's index-th source port.
+  int source(const IpAddress& address, unsigned index);
+
+  // This address, then one of the same family for each other interface.
+  [[nodiscard]] std::vector<IpAddress> rails_from(const IpAddress& address) const;
+  // The processors near the cards of all interfaces, if there is any such.
+  [[nodiscard]] std::optional<cpu_set_t> processors_near_all() const;
+
+ private:
+  int node_index(const cpu_set_t& processors);
+
+  const Interfaces& interfaces_;
+  Reactor& reactor_;
+  Watcher& watcher_;
+  std::map<int, Bound> listening_;
+  std::map<int, Bound> others_;
+  // The first of each address listens too. One that is not yet open is negative.
+  std::map<IpAddress, std::vector<int>> sources_;
+  std::vector<cpu_set_t> nodes_;
+  std::uint16_t own_port_ = 0;
+};
+
+}  // namespace weft::transport::udp

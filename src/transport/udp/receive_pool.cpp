@@ -1,0 +1,85 @@
+#include "transport/udp/receive_pool.h"
+
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "base/syscall.h"
+
+namespace weft::transport::udp {
+
+ReceivePool::ReceivePool()
+    : file_(make_memory_file("weft-spray", kSlabs * kSlabBytes)),
+      memory_(file_, kSlabs * kSlabBytes, PROT_READ | PROT_WRITE) {
+  free_.reserve(kSlabs);
+  lent_.reserve(kSlabs);
+  for (std::size_t slab = 0; slab < kSlabs; ++slab) keepers_.push_back(std::make_shared<char>());
+  for (std::size_t slab = kSlabs; slab-- > kBatch;) free_.push_back(slab);
+  for (std::size_t index = 0; index < kBatch; ++index) {
+    slots_[index].slab = index;
+    arm(index);
+  }
+}
+
+void ReceivePool::arm(std::size_t index) {
+  Slot& slot = slots_[index];
+  slot.piece = {memory_.data() + slot.slab * kSlabBytes, kSlabBytes};
+  messages_[index].msg_hdr = {&slot.from, sizeof(slot.from),   &slot.piece,
+                              1,          slot.control.data(), slot.control.size()};
+}
+
+// The same few slabs serve for as long as nothing has to wait, so the rest are never even touched.
+void ReceivePool::rearm() {
+  std::erase_if(lent_, [&](std::size_t slab) {
+    if (keepers_[slab].use_count() == 1) free_.push_back(slab);
+    return keepers_[slab].use_count() == 1;
+  });
+  for (std::size_t index = 0; index < filled_; ++index) {
+    std::size_t& slab = slots_[index].slab;
+    if (keepers_[slab].use_count() > 1) {
+      lent_.push_back(std::exchange(slab, free_.back()));
+      free_.pop_back();
+    }
+    arm(index);
+  }
+  filled_ = 0;
+}
+
+long ReceivePool::receive(int socket) {
+  if (filled_ > 0) rearm();
+  const long count = system_call(SYS_recvmmsg, socket, messages_.data(), kBatch, 0, nullptr);
+  filled_ = static_cast<std::size_t>(std::max(count, 0L));
+  return count;
+}
+
+ReceivePool::Arrival ReceivePool::arrival(std::size_t index) {
+  const Slot& slot = slots_[index];
+  msghdr& message = messages_[index].msg_hdr;
+  const std::size_t size = messages_[index].msg_len;
+  Arrival arrival{.bytes = {static_cast<std::byte*>(slot.piece.iov_base), size},
+                  .datagram_bytes = size,
+                  .marked = false,
+                  .keeper = free_.size() >= kBatch ? keepers_[slot.slab] : no_keeper_,
+                  .from = reinterpret_cast<const sockaddr*>(&slot.from),
+                  .from_size = message.msg_namelen};
+  for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr; part = CMSG_NXTHDR(&message, part)) {
+    int value = 0;  // IPv4 gives its type of service as one byte.
+    std::memcpy(&value, CMSG_DATA(part), std::min(sizeof(value), part->cmsg_len - CMSG_LEN(0)));
+    if (part->cmsg_level == IPPROTO_UDP) {
+      arrival.datagram_bytes = static_cast<std::size_t>(value);
+    } else {
+      arrival.marked = IPTOS_ECN(value) == IPTOS_ECN_CE;
+    }
+  }
+  return arrival;
+}
+
+std::ptrdiff_t ReceivePool::position_of(const std::byte* bytes) const {
+  const auto position =
+      reinterpret_cast<std::uintptr_t>(bytes) - reinterpret_cast<std::uintptr_t>(memory_.data());
+  return position < memory_.size() ? static_cast<std::ptrdiff_t>(position) : -1;
+}
+
+}  // namespace weft::transport::udp
