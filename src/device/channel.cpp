@@ -103,8 +103,8 @@ void Channel::dispatch_reply(QueuePair& qp, const Frame& frame, const std::byte*
   if (frame.op == Op::kNak) qp.requester.on_refusal(frame);
   if (frame.op == Op::kReceivePosted) qp.requester.on_receive_posted(frame.attempt);
   if (frame.op == Op::kPermit && direct_access_ != nullptr && payload != nullptr &&
-      frame.length == sizeof(transport::Ticket)) {
-    permits_.add(*direct_access_, frame, load_bytes<transport::Ticket>(payload));
+      frame.length == sizeof(Grant)) {
+    permits_.add(*direct_access_, frame, load_bytes<Grant>(payload));
   }
 }
 
@@ -226,22 +226,13 @@ void Channel::turn_away(const Frame& request) {
   if (!repeats) queue(refusal);
 }
 
-void Channel::count_direct(transport::DirectAccess::Bytes moved) {
-  *bytes_sent_ += moved.written;
-  *bytes_received_ += moved.read;
-  total_sent += moved.written;
-  total_received += moved.read;
-  direct_bytes_ += moved.written + moved.read;
-  if (!used_) note_use();
-}
-
 void Channel::count_served() {
   if (direct_access_ == nullptr) return;
-  const transport::DirectAccess::Bytes served = direct_access_->take_served();
-  *bytes_received_ += served.written;
-  *bytes_sent_ += served.read;
-  total_received += served.written;
-  total_sent += served.read;
+  const transport::DirectAccess::Traffic traffic = direct_access_->take_traffic();
+  *bytes_sent_ += traffic.sent;
+  *bytes_received_ += traffic.received;
+  total_sent += traffic.sent;
+  total_received += traffic.received;
 }
 
 bool Channel::pause() {

@@ -56,7 +56,11 @@ class Channel final : public transport::LinkOwner {
   void after_datagram();
   // Sends all that there is room for. True if nothing is left.
   bool transmit();
-  void count_direct(transport::DirectAccess::Bytes moved);
+  void note_direct(std::size_t bytes) {
+    direct_bytes_ += bytes;
+    if (!used_) note_use();
+  }
+  // Brings the totals up to date with what either side has copied by itself.
   void count_served();
 
   // For an unreliable frame that finds no receive while the program is only behind with its completions.
@@ -88,7 +92,8 @@ class Channel final : public transport::LinkOwner {
 
   std::optional<std::uint32_t> send_now(const transport::Frame& frame, std::span<const iovec> payload,
                                         transport::Loan loan) {
-    const std::optional<std::uint32_t> taken = tap ? tap->send(frame, payload, loan) : link_->send(frame, payload, loan);
+    const std::optional<std::uint32_t> taken =
+        tap ? tap->send(frame, payload, loan) : link_->send(frame, payload, loan);
     if (!used_) note_use();
     blocked_ = !taken;
     if (!taken) return taken;

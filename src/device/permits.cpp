@@ -10,10 +10,9 @@ constexpr std::size_t kMostPermits = 1 << 15;
 
 }  // namespace
 
-void Permits::add(transport::DirectAccess& access, const transport::Frame& frame,
-                  const transport::Ticket& ticket) {
+void Permits::add(transport::DirectAccess& access, const transport::Frame& frame, const Grant& grant) {
   const std::uint64_t before = access.era();
-  std::byte* memory = access.open(ticket);
+  std::byte* memory = access.open(grant.ticket);
   // An era that ended during the call may be the ticket's.
   if (memory == nullptr || access.era() != before) return;
   if (before != era_ || used_ == kMostPermits) clear();
@@ -27,7 +26,8 @@ void Permits::add(transport::DirectAccess& access, const transport::Frame& frame
       if (permit.qp != 0) insert(permit);
     }
   }
-  insert({frame.to_qp, frame.key, frame.from_qp, frame.immediate, frame.address, ticket.size, memory});
+  insert({frame.to_qp, frame.key, frame.from_qp, frame.immediate, frame.address, grant.ticket.size, memory,
+          grant.key_start, grant.key_size});
 }
 
 void Permits::insert(const Permit& permit) {

@@ -7,8 +7,18 @@
 
 namespace weft::device {
 
+// The payload of a kPermit frame.
+struct Grant {
+  transport::Ticket ticket;
+  std::uint64_t key_start;  // All that the key opens.
+  std::uint64_t key_size;
+};
+
 // A responder's word that one QP may use a key on a range of its memory, which we have mapped.
 struct Permit {
+  // Of a request that is not all in the range. Less is not worth splitting it for.
+  static constexpr std::uint64_t kSmallestPart = 8 * 1024;
+
   std::uint32_t qp = 0;
   std::uint32_t key = 0;
   std::uint32_t peer_qp = 0;
@@ -16,13 +26,21 @@ struct Permit {
   std::uint64_t start = 0;
   std::uint64_t size = 0;
   std::byte* memory = nullptr;
+  std::uint64_t key_start = 0;
+  std::uint64_t key_size = 0;
+
+  // Null unless it is all in the range.
+  [[nodiscard]] std::byte* find(std::uint64_t address, std::uint64_t length) const {
+    const std::uint64_t offset = address - start;
+    return offset < size && length <= size - offset ? memory + offset : nullptr;
+  }
 };
 
 // The permits that one peer has given. A cache: a request whose permit is lost asks for another.
 class Permits {
  public:
   // Takes a kPermit frame.
-  void add(transport::DirectAccess& access, const transport::Frame& frame, const transport::Ticket& ticket);
+  void add(transport::DirectAccess& access, const transport::Frame& frame, const Grant& grant);
   void clear();
 
   [[nodiscard]] const Permit* find(std::uint32_t qp, std::uint32_t key) const {

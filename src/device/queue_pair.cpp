@@ -118,6 +118,13 @@ void QueuePair::count_uses(int change) {
 }
 
 int QueuePair::post_send(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none) {
+  if (state_ == IBV_QPS_RTS && work != nullptr && work->next == nullptr && !engine.inspecting &&
+      requester.try_at_once(*work))
+    return 0;
+  return post_to_queue(work, refused, all_or_none);
+}
+
+int QueuePair::post_to_queue(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none) {
   ibv_send_wr* const first = work;
   const std::uint32_t before = send_queue.posted();
   int error = state_ < IBV_QPS_RTS ? EINVAL : 0;

@@ -82,6 +82,7 @@ class QueuePair {
 
  private:
   void count_uses(int change);
+  int post_to_queue(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none);
 
   std::uint8_t state_ = IBV_QPS_RESET;
   std::uint8_t type_;

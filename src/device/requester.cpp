@@ -136,14 +136,8 @@ Requester::Step Requester::advance(SendRequest& request, std::size_t& sent) {
     return drained && settle_here(request) ? Step::kGoOn : Step::kWait;
   }
   std::uint8_t flags = drained ? Frame::kResume : 0;
-  if (channel_->direct_access() != nullptr && qp_.type() == IBV_QPT_RC && request.is_one_sided() &&
-      (offset_ == 0 || direct_)) {
-    std::byte* remote = permitted_memory(request);
-    if (remote != nullptr && drained) return do_directly(request, remote, sent);
-    if (remote != nullptr && is_worth_waiting_for(request)) return Step::kWait;
-    if (remote == nullptr) flags |= Frame::kWantsPermit;
-    offset_ = 0;
-    direct_ = false;
+  if (channel_->direct_access() != nullptr && qp_.type() == IBV_QPT_RC && request.is_one_sided()) {
+    if (const std::optional<Step> step = advance_directly(request, flags, sent)) return *step;
   }
   if (!drained && offset_ == 0) {
     const bool fenced = request.has(IBV_SEND_FENCE) && responses_due_ != 0;
@@ -172,10 +166,13 @@ Requester::Step Requester::send_frame(SendRequest& request, std::uint8_t flags, 
     if (LocalMemory whole; !locate(request, 0, request.size, whole)) return Step::kGoOn;
   }
   LocalMemory memory;
-  std::uint32_t length =
-      streams ? std::min<std::uint32_t>(request.size - offset_, transport::kLongestPayload) : 0;
+  const std::uint32_t stop = request.is_split() ? request.gap.stop(offset_, request.size) : request.size;
+  std::uint32_t length = streams ? std::min<std::uint32_t>(stop - offset_, transport::kLongestPayload) : 0;
   if (streams && !locate(request, offset_, length, memory)) return Step::kGoOn;
   if (request.is_atomic()) memory.pieces.add(&request.operands, length = sizeof(request.operands));
+  if (request.is_split() && !streams) memory.pieces.add(&request.gap, length = sizeof(request.gap));
+  // A responder that turned the head away must not start at the tail.
+  if (direct_ && streams) flags = (request.gap.start == 0 ? flags : flags & ~Frame::kResume) | Frame::kSkips;
 
   const Meaning& meaning = kMeanings[request.opcode];
   flags |= meaning.flags | (request.has(IBV_SEND_SOLICITED) ? Frame::kSolicited : 0);
@@ -187,7 +184,7 @@ Requester::Step Requester::send_frame(SendRequest& request, std::uint8_t flags, 
               .from_qp = qp_.number,
               .message = next_,
               .total = request.size,
-              .offset = offset_,
+              .offset = streams ? offset_ : 0,
               .key = request.key,
               .address = request.remote_address,
               .immediate = meaning.flags != 0 ? request.immediate : 0,
@@ -206,12 +203,14 @@ Requester::Step Requester::send_frame(SendRequest& request, std::uint8_t flags, 
   }
   if (!taken) return Step::kNoRoom;
   sent += sizeof(Frame) + *taken;
+  direct_ = false;
   if (streams && (offset_ += *taken) < request.size) return Step::kGoOn;
   if (!qp_.is_reliable()) {
     finish_sent();
     return Step::kGoOn;
   }
-  request.received = offset_ = 0;
+  request.received = request.is_split() ? request.gap.skip(0) : 0;
+  offset_ = 0;
   responses_due_ += streams ? 0 : 1;
   ++next_;
   return Step::kGoOn;
@@ -231,16 +230,19 @@ void Requester::complete(ibv_wc_status status) {
   if (qp_.engine.inspecting) qp_.engine.inspector->on_completed(qp_, queue.completed(), status);
   queue.complete_one();
   if (status != IBV_WC_SUCCESS || request.has(IBV_SEND_SIGNALED)) {
-    const ibv_wc completion{.wr_id = request.id,
-                            .status = status,
-                            .opcode = kMeanings[request.opcode].completion,
-                            .byte_len = request.size,
-                            .qp_num = qp_.number};
-    CompletionQueue::of(qp_.handle->send_cq)
-        .add({.wc = completion, .frees_until = queue.completed(), .of_send = true}, false);
+    report(request.id, status, kMeanings[request.opcode].completion, request.size);
   }
   if (qp_.reports_drain && qp_.state() == IBV_QPS_SQD && queue.completed() == drain_until_)
     qp_.raise(IBV_EVENT_SQ_DRAINED);
+}
+
+void Requester::report(std::uint64_t id, ibv_wc_status status, ibv_wc_opcode opcode,
+                       std::uint32_t size) const {
+  CompletionQueue::of(qp_.handle->send_cq)
+      .add({.wc = {.wr_id = id, .status = status, .opcode = opcode, .byte_len = size, .qp_num = qp_.number},
+            .frees_until = qp_.send_queue.completed(),
+            .of_send = true},
+           false);
 }
 
 void Requester::fail_oldest(ibv_wc_status status) {

@@ -16,6 +16,8 @@ class Requester {
  public:
   explicit Requester(QueuePair& qp) : qp_(qp) {}
 
+  // True if the request is done with, and need not be posted.
+  bool try_at_once(const ibv_send_wr& work);
   void on_posted();
   void take_turn(Channel& channel);
   void start_draining();
@@ -53,14 +55,18 @@ class Requester {
   Step send_frame(SendRequest& request, std::uint8_t flags, std::size_t& sent);
   bool locate(SendRequest& request, std::uint32_t offset, std::uint32_t length, LocalMemory& memory) const;
   void complete(ibv_wc_status status);
+  void report(std::uint64_t id, ibv_wc_status status, ibv_wc_opcode opcode, std::uint32_t size) const;
   void finish_sent();
   bool acknowledge(std::uint32_t message);
   void sleep(Duration span);
 
   // In requester_direct.cpp.
-  [[nodiscard]] std::byte* permitted_memory(const SendRequest& request) const;
-  [[nodiscard]] bool is_worth_waiting_for(const SendRequest& request) const;
-  Step do_directly(SendRequest& request, std::byte* remote, std::size_t& sent);
+  [[nodiscard]] const Permit* find_permit(std::uint32_t key, std::uint32_t right) const;
+  std::optional<Step> advance_directly(SendRequest& request, std::uint8_t& flags, std::size_t& sent);
+  static Gap mapped_part(const Permit& permit, const SendRequest& request);
+  [[nodiscard]] bool may_overtake(SendRequest& request, Gap gap) const;
+  Step copy_directly(SendRequest& request, const Permit& permit, std::uint32_t offset, std::uint32_t length,
+                     std::size_t& sent);
 
   QueuePair& qp_;
   Channel* channel_ = nullptr;
@@ -74,7 +80,7 @@ class Requester {
   std::uint8_t rnr_failures_ = 0;
   bool scheduled_ : 1 = false;
   bool sleeping_ : 1 = false;
-  bool direct_ : 1 = false;  // The offset counts bytes that we copied ourselves.
+  bool direct_ : 1 = false;  // The bytes just before the offset are ones that we copied ourselves.
 };
 
 }  // namespace weft::device

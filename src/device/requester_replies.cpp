@@ -84,6 +84,7 @@ std::uint32_t Requester::on_response(const Frame& frame, transport::Payload payl
     return frame.length;
   }
   request.received += placed.bytes;
+  if (request.is_split()) request.received = request.gap.skip(request.received);
   if (request.is_atomic()) acknowledge(frame.message + 1);
   return placed.bytes;
 }

@@ -26,7 +26,8 @@ std::uint32_t Responder::receive(Channel& from, const Frame& frame, transport::P
 }
 
 bool Responder::admits(Channel& from, const Frame& frame) {
-  const bool starts = frame.has(Frame::kResume) && frame.offset == 0;
+  const bool skips = frame.op == Op::kWrite && frame.has(Frame::kSkips) && from.direct_access() != nullptr;
+  const bool starts = frame.has(Frame::kResume) && (frame.offset == 0 || skips);
   const bool reliable = !frame.has(Frame::kUnreliable);
   if (discarding_ && (reliable ? frame.attempt == attempt_ || refusal_ != Refusal::kNone : !starts))
     return false;
@@ -41,11 +42,13 @@ bool Responder::admits(Channel& from, const Frame& frame) {
     discarding_ = starved_ = false;
     responses_.clear();
   }
-  if (!ready || channel_ != &from || discarding_ || frame.message != expected_ || frame.offset != offset_) {
+  if (!ready || channel_ != &from || discarding_ || frame.message != expected_ ||
+      (skips ? frame.offset < offset_ : frame.offset != offset_)) {
     from.turn_away(frame);
     return false;
   }
   attempt_ = frame.attempt;
+  offset_ = frame.offset;
   if (!established_) {
     established_ = true;
     if (qp_.state() == IBV_QPS_RTR) qp_.raise(IBV_EVENT_COMM_EST);
@@ -68,7 +71,7 @@ std::uint32_t Responder::carry_out(const Frame& frame, transport::Payload payloa
   } else if (frame.op == Op::kSend) {
     return take_send(frame, payload);
   } else if (frame.op == Op::kRead) {
-    take_read(frame);
+    take_read(frame, payload.bytes);
   } else {
     take_atomic(frame, payload.bytes);
   }
@@ -102,14 +105,19 @@ void Responder::offer_permit(const Frame& frame, Key& key) {
   const auto offer = access->offer({key.at(key.start), key.size}, {key.at(frame.address), frame.total});
   // A small request costs a system call, which is what copying a page does.
   if (!offer) return qp_.engine.page_policy.note_traffic(key.region, std::max(frame.total, 4096U));
+  const std::byte* wanted = key.at(frame.address);
+  const std::uint64_t overlap =
+      std::min(offer->first + offer->ticket.size, wanted + frame.total) - std::max(offer->first, wanted);
+  if (overlap < std::min<std::uint64_t>(frame.total, Permit::kSmallestPart)) return;
+  const Grant grant{offer->ticket, key.start, key.size};
   key.permitted = gave_permit_ = true;
   Frame permit = reply(Op::kPermit, frame.message);
-  permit.length = sizeof(offer->ticket);
+  permit.length = sizeof(grant);
   permit.key = frame.key;
   permit.address = key.start + (offer->first - key.at(key.start));
   permit.immediate = key.rights & qp_.attributes.access & kRemoteRights;
-  const iovec ticket = transport::piece_of(bytes_of(offer->ticket));
-  channel_->queue(permit, {&ticket, 1});
+  const iovec payload = transport::piece_of(bytes_of(grant));
+  channel_->queue(permit, {&payload, 1});
 }
 
 void Responder::revoke_permits() {
@@ -155,9 +163,11 @@ std::uint32_t Responder::take_write(const Frame& frame, transport::Payload paylo
   return placed;
 }
 
-void Responder::take_read(const Frame& frame) {
+void Responder::take_read(const Frame& frame, const std::byte* payload) {
+  const Gap gap = payload != nullptr && frame.length == sizeof(Gap) ? load_bytes<Gap>(payload) : Gap{};
+  if (gap.start > gap.end || gap.end > frame.total) return refuse(Refusal::kInvalidRequest);
   if (frame.total != 0 && check_access(frame, IBV_ACCESS_REMOTE_READ) == nullptr) return;
-  responses_.push({frame.address, expected_, frame.key, frame.total, 0, frame.extra, false});
+  responses_.push({frame.address, expected_, frame.key, frame.total, gap.skip(0), frame.extra, gap, false});
   finish_message();
   schedule();
 }

@@ -8,6 +8,7 @@
 #include "base/fifo.h"
 #include "device/keys.h"
 #include "device/receive_queue.h"
+#include "device/send_queue.h"
 #include "transport/link.h"
 
 namespace weft::device {
@@ -62,6 +63,7 @@ class Responder {
     std::uint32_t size;
     std::uint32_t sent;
     std::uint32_t xrc_queue;
+    Gap gap;
     bool is_value;
   };
   // A shared queue's receive, taken out for a message of several frames.
@@ -75,7 +77,7 @@ class Responder {
   std::uint32_t carry_out(const transport::Frame& frame, transport::Payload payload);
   std::uint32_t take_send(const transport::Frame& frame, transport::Payload payload);
   std::uint32_t take_write(const transport::Frame& frame, transport::Payload payload);
-  void take_read(const transport::Frame& frame);
+  void take_read(const transport::Frame& frame, const std::byte* payload);
   void take_atomic(const transport::Frame& frame, const std::byte* operands);
   // Null after refusing the request.
   Key* check_access(const transport::Frame& frame, std::uint32_t right);

@@ -61,7 +61,8 @@ bool Responder::send_response(Response& response, std::size_t& sent) {
   Frame frame = reply(Op::kResponse, response.message);
   frame.total = response.size;
   frame.offset = response.sent;
-  frame.length = std::min<std::uint32_t>(response.size - response.sent, transport::kLongestPayload);
+  frame.length = std::min<std::uint32_t>(response.gap.stop(response.sent, response.size) - response.sent,
+                                         transport::kLongestPayload);
   transport::Pieces payload;
   if (response.is_value) {
     payload.add(&response.address_or_value, frame.length);
@@ -80,7 +81,8 @@ bool Responder::send_response(Response& response, std::size_t& sent) {
       channel_->send(frame, payload, response.is_value ? Loan::kNone : Loan::kMayFault);
   if (!taken) return false;
   sent += sizeof(frame) + *taken;
-  if ((response.sent += *taken) < response.size) return true;
+  response.sent = response.gap.skip(response.sent + *taken);
+  if (response.sent < response.size) return true;
   // A value cannot be spoiled, so it acknowledges its own request too.
   owes_ack_ = !response.is_value || response.message + 1 != expected_;
   responses_.pop();

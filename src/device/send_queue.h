@@ -9,8 +9,22 @@
 
 namespace weft::device {
 
+// The part of a message that does not travel in frames, because the requester copies it by itself.
+struct Gap {
+  std::uint32_t start;
+  std::uint32_t end;
+
+  // Where frames that have reached this offset go on, and how far they may then run.
+  [[nodiscard]] std::uint32_t skip(std::uint32_t offset) const { return offset == start ? end : offset; }
+  [[nodiscard]] std::uint32_t stop(std::uint32_t offset, std::uint32_t size) const {
+    return offset < start ? start : size;
+  }
+};
+
 // A posted send request. Its buffers, or its inline data, follow it in the queue.
 struct SendRequest {
+  static constexpr std::uint8_t kSplit = 0x80;  // A flag of ours: the gap is valid.
+
   struct Operands {
     std::uint64_t compare_or_add;
     std::uint64_t swap;
@@ -31,12 +45,15 @@ struct SendRequest {
     Operands operands;
     Path path;
     Binding binding;
+    Gap gap;
   };
 
   [[nodiscard]] bool has(ibv_send_flags flag) const { return (flags & flag) != 0; }
   [[nodiscard]] bool is_atomic() const {
     return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
   }
+  [[nodiscard]] bool is_on_a_word() const { return is_atomic() || opcode == IBV_WR_ATOMIC_WRITE; }
+  [[nodiscard]] bool is_split() const { return (flags & kSplit) != 0; }
   [[nodiscard]] bool has_response() const { return opcode == IBV_WR_RDMA_READ || is_atomic(); }
   // The responder's program learns nothing of it.
   [[nodiscard]] bool is_one_sided() const {
@@ -57,6 +74,13 @@ class SendQueue {
 
   // Returns 0 or an errno.
   int post(const ibv_send_wr& work, ibv_qp_type type, bool signal_all);
+  // For a request of one buffer that is carried out as it is posted: whether post() would take it, and
+  // giving it a slot. Returns the next request's number.
+  [[nodiscard]] bool would_take(unsigned flags, std::uint32_t size) const {
+    return posted_ - freed_ != capacity_ && (flags & IBV_SEND_IP_CSUM) == 0 &&
+           ((flags & IBV_SEND_INLINE) == 0 || size <= most_inline_);
+  }
+  std::uint32_t pass_one() { return completed_ = ++posted_; }
   void unpost(std::uint32_t count) { posted_ -= count; }
   void complete_one() { ++completed_; }
   void free_until(std::uint32_t number) { freed_ = number; }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <linux/futex.h>
+
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -16,35 +19,68 @@ struct Ticket {
   std::uint64_t era = 0;  // Revoking ends an era, and with it every ticket given so far.
 };
 
+// The shared words by which a requester gets into a responder's memory. Each side writes a line of its own.
+struct Gate {
+  // Added to the era by a responder that has given up waiting for the requester to leave.
+  static constexpr std::uint64_t kAbandoned = std::uint64_t{1} << 32;
+
+  alignas(128) std::atomic<std::uint64_t> era;
+  alignas(128) std::atomic<std::uint32_t> inside;
+  std::atomic<std::uint64_t> bytes_written, bytes_read;
+};
+
 // Lets a requester carry out an operation in the responder's memory by itself.
 class DirectAccess {
  public:
-  struct Bytes {
-    std::uint64_t written = 0;
-    std::uint64_t read = 0;
+  struct Traffic {
+    std::uint64_t sent = 0;
+    std::uint64_t received = 0;
   };
   struct Offer {
     Ticket ticket;
     const std::byte* first = nullptr;
   };
 
-  // The responder's side: the part of `allowed` around `wanted` that the peer can map, if any.
+  // The responder's side: a part of `allowed` that the peer can map and that overlaps `wanted`, if any.
   virtual std::optional<Offer> offer(std::span<const std::byte> allowed,
                                      std::span<const std::byte> wanted) = 0;
+  // What either side has moved this way since the previous call. For statistics only.
+  virtual Traffic take_traffic() = 0;
 
-  // The requester's side. Null for a ticket that cannot be used.
+  // The requester's side; the rest needs an open() that worked. Null for a ticket that cannot be used.
   virtual std::byte* open(const Ticket& ticket) = 0;
-  // Changes whenever what open() gave becomes useless. Never 0.
-  [[nodiscard]] virtual std::uint64_t era() const = 0;
-  // Brackets every access. Entering fails if the era has ended. Leaving fails if the peer has died, or has
-  // given up waiting for us and taken its memory away, so that the access may not have counted.
-  virtual bool enter(std::uint64_t era) = 0;
-  virtual bool leave(Bytes moved) = 0;
-  // What the peer says it has done in our memory since the previous call. For statistics only.
-  virtual Bytes take_served() = 0;
+  // Changes whenever what open() gave becomes useless.
+  [[nodiscard]] std::uint64_t era() const { return gate_->era + (*unmappings_ << 48); }
+
+  // These bracket every access. Entering fails if the era has ended. With the responder's store to the era
+  // and its load of `inside`, it is Dekker's pattern: one of the two sides sees the other's store.
+  bool enter(std::uint64_t wanted_era) {
+    gate_->inside = 1;
+    if (era() == wanted_era && peer_lives()) return true;
+    gate_->inside.store(0, std::memory_order_release);
+    return false;
+  }
+  // Fails if the access may not have counted: the peer has died, or has taken its memory away.
+  bool leave(std::uint64_t entered_era, bool wrote, std::uint64_t bytes) {
+    std::atomic<std::uint64_t>& count = wrote ? gate_->bytes_written : gate_->bytes_read;
+    count.store(count.load(std::memory_order_relaxed) + bytes, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_release);
+    gate_->inside.store(0, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return (era() ^ entered_era) < Gate::kAbandoned && peer_lives();
+  }
 
  protected:
   ~DirectAccess() = default;
+
+  Gate* gate_ = nullptr;
+  const std::atomic<std::uint32_t>* peer_life_ = nullptr;  // A robust futex that it holds.
+  const std::uint64_t* unmappings_ = nullptr;
+
+ private:
+  [[nodiscard]] bool peer_lives() const {
+    return (peer_life_->load(std::memory_order_acquire) & FUTEX_OWNER_DIED) == 0;
+  }
 };
 
 }  // namespace weft::transport

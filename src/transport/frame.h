@@ -49,6 +49,7 @@ struct Frame {
     kWantsPermit = 1 << 5,  // The requester could do this itself, if allowed to map the memory.
     kUnreliable = 1 << 6,
     kGlobal = 1 << 7,  // A datagram's route header is valid.
+    kSkips = kGlobal,  // A write's requester has placed the bytes before this part by itself.
   };
 
   Op op{};

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 
+#include "transport/direct_access.h"
 #include "transport/frame.h"
 
 // One direction of a link, in a slot of the writer's file. Either side may find anything here: a field is
@@ -34,8 +35,6 @@ struct alignas(128) Cell {
 };
 static_assert(sizeof(Cell) == 128);
 
-enum class Presence : std::uint32_t { kOutside, kInside, kAbandoned };
-
 // Words are grouped by who writes them and how often, each group on lines of its own.
 struct Ring {
   static constexpr std::uint32_t kCells = 256;
@@ -51,10 +50,8 @@ struct Ring {
   alignas(128) std::atomic<std::uint32_t> wants_doorbell;
   std::atomic<std::uint32_t> wants_spill;
   std::atomic<std::uint32_t> can_cross_copy;
-  std::atomic<std::uint32_t> era;
-  // The writer's, often: whether it is touching the reader's memory under a ticket.
-  alignas(128) std::atomic<Presence> presence;
-  std::atomic<std::uint64_t> bytes_written, bytes_read;
+  // For the writer to touch the reader's memory under a ticket.
+  Gate gate;
   // The writer's, seldom.
   alignas(128) std::atomic<std::uint32_t> wants_room;
 

@@ -60,10 +60,11 @@ PeerFile::PeerFile(Fd file)
     : file_(checked_file(std::move(file))), first_page_(file_, page_size(), PROT_READ) {}
 
 // glibc keeps a mutex's futex in its first word.
-bool PeerFile::alive() const {
-  const auto* futex = reinterpret_cast<const std::atomic<std::uint32_t>*>(first_page_.data());
-  return (futex->load(std::memory_order_acquire) & FUTEX_OWNER_DIED) == 0;
+const std::atomic<std::uint32_t>& PeerFile::life() const {
+  return *reinterpret_cast<const std::atomic<std::uint32_t>*>(first_page_.data());
 }
+
+bool PeerFile::alive() const { return (life().load(std::memory_order_acquire) & FUTEX_OWNER_DIED) == 0; }
 
 std::byte* PeerFile::map_segment(std::uint64_t slot, std::uint64_t size) {
   if (const auto found = segments_.find(slot); found != segments_.end()) {

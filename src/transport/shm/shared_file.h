@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "base/fd.h"
@@ -43,10 +44,11 @@ class PeerFile {
 
   // False from the moment the kernel starts to end the process.
   [[nodiscard]] bool alive() const;
+  [[nodiscard]] const std::atomic<std::uint32_t>& life() const;
   // Null if the numbers are impossible or the address space is full.
   std::byte* map_segment(std::uint64_t slot, std::uint64_t size);
   // Counts the times that every mapping was dropped.
-  [[nodiscard]] std::uint64_t resets() const { return resets_; }
+  [[nodiscard]] const std::uint64_t& resets() const { return resets_; }
   [[nodiscard]] const Fd& fd() const { return file_; }
 
  private:

@@ -172,6 +172,9 @@ bool ShmLink::read_socket() {
   if (hub_.cross_copies_ && introduction.readable_address != 0) {
     reader_->try_cross_copy(own_users_process(socket_).value_or(0), introduction.readable_address);
   }
+  gate_ = &writer_.ring().gate;
+  peer_life_ = &peer_file_->life();
+  unmappings_ = &peer_file_->resets();
   reading_ = true;
   hub_.reactor_.hold();
   return true;
@@ -189,8 +192,7 @@ std::optional<DirectAccess::Offer> ShmLink::offer(std::span<const std::byte> all
                                                   std::span<const std::byte> wanted) {
   const auto address = reinterpret_cast<std::uintptr_t>(wanted.data());
   const Segment* segment = hub_.pages_->first_in(address, address + wanted.size());
-  if (segment == nullptr || segment->start > address || segment->end < address + wanted.size())
-    return std::nullopt;
+  if (segment == nullptr) return std::nullopt;
   const auto allowed_start = reinterpret_cast<std::uintptr_t>(allowed.data());
   const std::uintptr_t start = std::max(allowed_start, segment->start);
   const std::uintptr_t end = std::min(allowed_start + allowed.size(), segment->end);
@@ -199,25 +201,28 @@ std::optional<DirectAccess::Offer> ShmLink::offer(std::span<const std::byte> all
                reinterpret_cast<const std::byte*>(start)};
 }
 
-// With enter(), this is Dekker's pattern: one of the two sides sees the other's store.
 bool ShmLink::revoke_tickets() {
   if (!std::exchange(tickets_out_, false)) return true;
-  Ring& ring = reader_->ring();
-  ring.era = ++given_era_;
+  Gate& gate = reader_->ring().gate;
+  gate.era = ++given_era_;
   const Instant deadline = Clock::now() + kLongestAccess;
-  for (int looks = 0; ring.presence == Presence::kInside && peer_file_->alive(); ++looks) {
-    if (Clock::now() > deadline) {
-      Presence inside = Presence::kInside;
-      return !ring.presence.compare_exchange_strong(inside, Presence::kAbandoned);
-    }
-    const timespec pause = to_timespec(50us);
-    if (looks > 100) system_call(SYS_nanosleep, &pause, nullptr);
+  const auto pause = [](Duration span) {
+    const timespec length = to_timespec(span);
+    system_call(SYS_nanosleep, &length, nullptr);
+  };
+  for (int looks = 0; gate.inside != 0 && peer_file_->alive(); ++looks) {
+    if (looks > 100) pause(50us);
+    if (Clock::now() < deadline) continue;
+    gate.era = given_era_ += Gate::kAbandoned;
+    // Leaving has no fence, so a peer that has just left without seeing this may have stores on their way.
+    pause(1ms);
+    return false;
   }
   return true;
 }
 
 std::byte* ShmLink::open(const Ticket& ticket) {
-  if (ticket.era != writer_.ring().era || ticket.start > ticket.segment_size ||
+  if (ticket.era != gate_->era || ticket.start > ticket.segment_size ||
       ticket.size > ticket.segment_size - ticket.start) {
     return nullptr;
   }
@@ -225,32 +230,13 @@ std::byte* ShmLink::open(const Ticket& ticket) {
   return segment == nullptr ? nullptr : segment + ticket.start;
 }
 
-std::uint64_t ShmLink::era() const {
-  return ((peer_file_ ? peer_file_->resets() : 0) + 1) << 32 |
-         writer_.ring().era.load(std::memory_order_relaxed);
-}
-
-bool ShmLink::enter(std::uint64_t era) {
-  Ring& ring = writer_.ring();
-  ring.presence = Presence::kInside;
-  if (((peer_file_->resets() + 1) << 32 | ring.era) == era && peer_file_->alive()) return true;
-  ring.presence.store(Presence::kOutside, std::memory_order_release);
-  return false;
-}
-
-bool ShmLink::leave(Bytes moved) {
-  Ring& ring = writer_.ring();
-  hub_.tally_.mapped_bytes += moved.written + moved.read;
-  ring.bytes_written.store(done_.written += moved.written, std::memory_order_relaxed);
-  ring.bytes_read.store(done_.read += moved.read, std::memory_order_relaxed);
-  return ring.presence.exchange(Presence::kOutside) == Presence::kInside && peer_file_->alive();
-}
-
-DirectAccess::Bytes ShmLink::take_served() {
+DirectAccess::Traffic ShmLink::take_traffic() {
   if (!reader_) return {};
-  const Bytes before = std::exchange(served_, {reader_->ring().bytes_written, reader_->ring().bytes_read});
-  const Bytes since{served_.written - before.written, served_.read - before.read};
-  hub_.tally_.mapped_bytes += since.written + since.read;
+  const Gate& inward = reader_->ring().gate;
+  const Traffic before = std::exchange(
+      counted_, {gate_->bytes_written + inward.bytes_read, gate_->bytes_read + inward.bytes_written});
+  const Traffic since{counted_.sent - before.sent, counted_.received - before.received};
+  hub_.tally_.mapped_bytes += since.sent + since.received;
   return since;
 }
 

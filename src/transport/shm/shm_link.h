@@ -36,10 +36,7 @@ class ShmLink final : public Link, private DirectAccess, private Watcher {
  private:
   std::optional<Offer> offer(std::span<const std::byte> allowed, std::span<const std::byte> wanted) override;
   std::byte* open(const Ticket& ticket) override;
-  [[nodiscard]] std::uint64_t era() const override;
-  bool enter(std::uint64_t era) override;
-  bool leave(Bytes moved) override;
-  Bytes take_served() override;
+  Traffic take_traffic() override;
 
   bool on_ready(int fd, std::uint32_t events) override;
   bool read_socket();
@@ -54,9 +51,8 @@ class ShmLink final : public Link, private DirectAccess, private Watcher {
   RingWriter writer_;
   std::optional<PeerFile> peer_file_;
   std::optional<RingReader> reader_;
-  Bytes done_;
-  Bytes served_;
-  std::uint32_t given_era_ = 0;
+  Traffic counted_;
+  std::uint64_t given_era_ = 0;
   bool tickets_out_ = false;
   bool reading_ = false;
   bool blocked_ = false;
