@@ -82,7 +82,9 @@ TEST(Exports, AreThoseOfTheVersionScriptsAndThePrivateNames) {
 
 TEST(Exports, OfTheShimAreNamesOfLibc) {
   auto libc = exports_of(kSystems + "libc.so.6");
-  for (const auto& [name, version] : exports_of(kOurs + "libweft-shim.so")) {
+  auto shim = exports_of(kOurs + "libweft-shim.so");
+  EXPECT_EQ(shim.erase("weft_memory_watch"), 1) << "by which the device finds the shim";
+  for (const auto& [name, version] : shim) {
     // libc keeps these only for programs built before 2.33, under a version that is not the default.
     EXPECT_TRUE(libc.contains(name) || name.find("xstat") != std::string::npos) << name;
   }

@@ -137,7 +137,7 @@ TEST_F(WeftFootprint, ManyQpsShareAFewDescriptors) {
   connect_many(peer);
 }
 
-// Every pair passes more small messages than a ring holds, and a long one.
+// Every pair passes more bytes in small messages than a ring holds, and a long one.
 TEST_F(WeftFootprint, SixtyFourProcessesAllConnectedTakeUnderSixteenMiBEach) {
   constexpr std::size_t kRanks = 64;
   constexpr int kBurst = 40;
@@ -167,8 +167,8 @@ TEST_F(WeftFootprint, SixtyFourProcessesAllConnectedTakeUnderSixteenMiBEach) {
     }
     for (std::size_t i = 0; i < kRanks * (kBurst + 2); ++i)
       ASSERT_EQ(next_completion(cq.get(), 2 * kPatience).status, IBV_WC_SUCCESS);
-    EXPECT_LT(status_bytes("VmRSS"), 16 * kMiB)
-        << status_bytes("RssAnon") << " private, " << status_bytes("RssShmem") << " shared";
+    // A ring counts at both its ends. The code, which all processes share, does not count.
+    EXPECT_LT(status_bytes("RssAnon") + status_bytes("RssShmem"), 16 * kMiB);
     line.meet();
     line.meet();
   };

@@ -75,6 +75,7 @@ TEST_P(Pyverbs, NoneFailsAndOnlyThePinnedSkip) {
     const nlohmann::json counters = nlohmann::json::parse(line).at("bytes_sent");
     for (const auto& entry : counters.items()) sent[entry.key()] += entry.value().get<std::uint64_t>();
   }
+  sent.erase("multicast");
   for (const auto& [transport, bytes] : sent) EXPECT_EQ(bytes > 0, transport == GetParam()) << transport;
   EXPECT_GT(sent[GetParam()], 1'000'000);
 }

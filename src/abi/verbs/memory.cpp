@@ -111,17 +111,21 @@ int bind_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* binding) {
 }
 
 // Hardware takes whole words, and a program that works here should work there.
+int check_copy(const std::byte* range, std::uint64_t offset, std::size_t size) {
+  if (range == nullptr) return device::refuse(EFAULT, "the range is not all inside the device memory");
+  return (offset | size) % 4 == 0 ? 0 : device::refuse(EINVAL, "the offset or the length is no multiple of 4");
+}
+
 int memcpy_to_dm(ibv_dm* memory, std::uint64_t offset, const void* source, std::size_t size) {
   std::byte* range = static_cast<DeviceMemory*>(memory)->range(offset, size);
-  if (range == nullptr) return device::refuse(EFAULT, "the range is not all inside the device memory");
-  if (offset % 4 != 0) return device::refuse(EINVAL, "the offset is no multiple of 4");
+  if (const int error = check_copy(range, offset, size)) return error;
   copy_bytes(range, static_cast<const std::byte*>(source), size);
   return 0;
 }
 
 int memcpy_from_dm(void* target, ibv_dm* memory, std::uint64_t offset, std::size_t size) {
   const std::byte* range = static_cast<DeviceMemory*>(memory)->range(offset, size);
-  if (range == nullptr) return device::refuse(EFAULT, "the range is not all inside the device memory");
+  if (const int error = check_copy(range, offset, size)) return error;
   copy_bytes(static_cast<std::byte*>(target), range, size);
   return 0;
 }
