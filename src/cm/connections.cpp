@@ -105,10 +105,14 @@ void Connections::on_request(device::PeerId peer, const Message& request) {
   Id* listener = ports_.listener_for(request.space, request.destination, request.destination_port);
   const IpAddress* gid = device_.gid_for(request.destination, request.terms.gid);
   const int injected = device_.plane().injected_error(request.source);
-  if (injected != 0 || listener == nullptr || gid == nullptr || !serves(listener->qp_type, request.terms.qp_type)) {
+  if (injected != 0 || listener == nullptr || gid == nullptr ||
+      !serves(listener->qp_type, request.terms.qp_type)) {
     const Message refusal{.kind = Message::Kind::kReject,
                           .from_passive_side = 1,
-                          .reason = injected == ECONNREFUSED ? Reason::kProgram : injected != 0 ? Reason::kTimeout : listener == nullptr ? Reason::kNoListener : Reason::kWrongService,
+                          .reason = injected == ECONNREFUSED ? Reason::kProgram
+                                    : injected != 0          ? Reason::kTimeout
+                                    : listener == nullptr    ? Reason::kNoListener
+                                                             : Reason::kWrongService,
                           .connection = request.connection};
     device_.plane().send(peer, bytes_of(refusal));
     return;

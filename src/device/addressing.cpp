@@ -38,7 +38,10 @@ Path Addressing::path_of(const ibv_ah_attr& vector) const {
   require(vector.port_num == kPortNumber, EINVAL, "the address vector's port is not 1");
   Path path{.service_level = vector.sl & 0xfU, .global = is_ethernet() || vector.is_global != 0};
   if (vector.is_global == 0) {
-    require(vector.dlid != 0, EINVAL, is_ethernet() ? "an address on Ethernet needs a global route: set is_global, grh.dgid and grh.sgid_index" : "the address vector has neither a global route nor a LID");
+    require(vector.dlid != 0, EINVAL,
+            is_ethernet()
+                ? "an address on Ethernet needs a global route: set is_global, grh.dgid and grh.sgid_index"
+                : "the address vector has neither a global route nor a LID");
     require(vector.dlid < kFirstMulticastLid, EINVAL, "a multicast address needs a global route");
     path.destination = address_of_lid(vector.dlid, table().front().address).bytes;
     return path;

@@ -99,7 +99,8 @@ bool deliver_datagram(QueuePair& qp, const Frame& frame, const std::byte* payloa
   } else {
     transport::scatter(memory.pieces, payload);
   }
-  if (completion.status != IBV_WC_SUCCESS) qp.engine.inspector->on_receive_failed(qp, *request, size, completion.status);
+  if (completion.status != IBV_WC_SUCCESS)
+    qp.engine.inspector->on_receive_failed(qp, *request, size, completion.status);
   completion.wc_flags =
       (frame.has(Frame::kGlobal) ? IBV_WC_GRH : 0) | (frame.has(Frame::kImmediate) ? IBV_WC_WITH_IMM : 0);
   if (!qp.engine.addressing.is_ethernet()) {

@@ -46,7 +46,7 @@ class Engine final : private transport::HeldWork {
   void write_stats(bool last) noexcept;
 
   Lock lock;
-  bool orphaned = false;  // In a forked child, where it has neither threads nor descriptors.
+  bool orphaned = false;    // In a forked child, where it has neither threads nor descriptors.
   bool inspecting = false;  // Whether the inspector follows every request.
   std::atomic<bool> port_is_down = false;
   const Settings settings;

@@ -19,9 +19,9 @@ const char* status_name(ibv_wc_status status) {
 
 const char* opcode_name(unsigned opcode) {
   if (opcode == IBV_WR_ATOMIC_WRITE) return "atomic write";
-  return name_at(opcode, {"write", "write with immediate", "send", "send with immediate", "read",
-                          "compare-and-swap", "fetch-and-add", "local invalidate", "bind",
-                          "send with invalidate", "TSO"});
+  return name_at(opcode,
+                 {"write", "write with immediate", "send", "send with immediate", "read", "compare-and-swap",
+                  "fetch-and-add", "local invalidate", "bind", "send with invalidate", "TSO"});
 }
 
 std::string attribute_names(int mask) {
@@ -29,10 +29,27 @@ std::string attribute_names(int mask) {
   for (unsigned bit = 0; bit < 32; ++bit) {
     if ((mask >> bit & 1) == 0) continue;
     names += names.empty() ? "IBV_QP_" : " | IBV_QP_";
-    names += name_at(bit, {"STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT",
-                           "QKEY", "AV", "PATH_MTU", "TIMEOUT", "RETRY_CNT", "RNR_RETRY", "RQ_PSN",
-                           "MAX_QP_RD_ATOMIC", "ALT_PATH", "MIN_RNR_TIMER", "SQ_PSN", "MAX_DEST_RD_ATOMIC",
-                           "PATH_MIG_STATE", "CAP", "DEST_QPN"});
+    names += name_at(bit, {"STATE",
+                           "CUR_STATE",
+                           "EN_SQD_ASYNC_NOTIFY",
+                           "ACCESS_FLAGS",
+                           "PKEY_INDEX",
+                           "PORT",
+                           "QKEY",
+                           "AV",
+                           "PATH_MTU",
+                           "TIMEOUT",
+                           "RETRY_CNT",
+                           "RNR_RETRY",
+                           "RQ_PSN",
+                           "MAX_QP_RD_ATOMIC",
+                           "ALT_PATH",
+                           "MIN_RNR_TIMER",
+                           "SQ_PSN",
+                           "MAX_DEST_RD_ATOMIC",
+                           "PATH_MIG_STATE",
+                           "CAP",
+                           "DEST_QPN"});
   }
   return names;
 }

@@ -60,7 +60,8 @@ void check_mask(ibv_qp_state from, ibv_qp_state to, ibv_qp_type type, int mask) 
   };
   const std::optional<Masks> masks = masks_for(from, to, type);
   if (!masks) return complain(" is not allowed; the way up is RESET, INIT, RTR, RTS");
-  if (const int lacking = masks->needed & ~mask) complain(" needs " + attribute_names(lacking) + " in the mask");
+  if (const int lacking = masks->needed & ~mask)
+    complain(" needs " + attribute_names(lacking) + " in the mask");
   if (const int extra = mask & ~(masks->needed | masks->optional | IBV_QP_STATE))
     complain(" does not take " + attribute_names(extra));
 }

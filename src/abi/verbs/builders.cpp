@@ -23,7 +23,10 @@ void set_inline(ibv_qp_ex* qp, void* data, std::size_t size) {
 int complete(ibv_qp_ex* qp) {
   ibv_send_wr* first = nullptr;
   int error = builder_of(qp).link(first);
-  if (error != 0) device::refuse(error, "a request has too many buffers or inline bytes, or data was set that no operation takes", "wr_complete");
+  if (error != 0)
+    device::refuse(error,
+                   "a request has too many buffers or inline bytes, or data was set that no operation takes",
+                   "wr_complete");
   if (error == 0) error = post_send(&qp->qp_base, first, nullptr, true);
   builder_of(qp).finish();
   return error;

@@ -18,18 +18,21 @@ using device::Context;
 template <typename Body>
 int call(ibv_context* handle, Body&& body, const char* verb = __builtin_FUNCTION()) noexcept {
   Context& context = Context::of(handle);
-  return device::attempt([&] {
-    require(!context.engine().orphaned, EIO, "the context was opened before a fork");
-    const std::lock_guard guard(context.engine().lock);
-    body(context);
-  }, verb);
+  return device::attempt(
+      [&] {
+        require(!context.engine().orphaned, EIO, "the context was opened before a fork");
+        const std::lock_guard guard(context.engine().lock);
+        body(context);
+      },
+      verb);
 }
 
 // Returns the body's object, or null.
 template <typename Body>
 auto create(ibv_context* handle, Body&& body, const char* verb = __builtin_FUNCTION()) noexcept {
   decltype(body(Context::of(handle))) object = nullptr;
-  call(handle, [&](Context& context) { context.engine().inspector->on_made(object = body(context)); }, verb);
+  call(
+      handle, [&](Context& context) { context.engine().inspector->on_made(object = body(context)); }, verb);
   return object;
 }
 
@@ -49,13 +52,16 @@ inline bool has_events_in_hand(std::uint32_t& balance) {
 
 // The body returns false, and does nothing, while the program still holds an event of the object.
 template <typename Body>
-int destroy_when_acknowledged(ibv_context* handle, Body&& body, const char* verb = __builtin_FUNCTION()) noexcept {
+int destroy_when_acknowledged(ibv_context* handle, Body&& body,
+                              const char* verb = __builtin_FUNCTION()) noexcept {
   constexpr int kTriesInSeconds = 10000;
   for (std::int64_t tries = 0;; ++tries) {
     bool done = true;
-    const int error = destroy(handle, [&](Context& context) { done = body(context); }, verb);
+    const int error = destroy(
+        handle, [&](Context& context) { done = body(context); }, verb);
     if (done) return error;
-    if (tries == kTriesInSeconds) device::refuse(EDEADLK, "it waits until the program acknowledges the events that it took", verb);
+    if (tries == kTriesInSeconds)
+      device::refuse(EDEADLK, "it waits until the program acknowledges the events that it took", verb);
     const timespec pause = to_timespec(std::chrono::microseconds(200));
     system_call(SYS_nanosleep, &pause, nullptr);
   }

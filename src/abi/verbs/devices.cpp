@@ -53,7 +53,8 @@ void copy_out(const Description& description, void* into, std::size_t size) {
 
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes, std::size_t size) {
   if (port != device::kPortNumber) return device::refuse(EINVAL, "the only port is number 1");
-  copy_out(device::describe_port(addressing_of(context), Context::of(context).engine().port_is_down), attributes, size);
+  copy_out(device::describe_port(addressing_of(context), Context::of(context).engine().port_is_down),
+           attributes, size);
   return 0;
 }
 
@@ -73,7 +74,8 @@ int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
 
 int find_gid(ibv_context* context, std::uint32_t port, std::uint32_t index,
              std::optional<ibv_gid_entry>& entry) {
-  return device::attempt([&] { entry = device::describe_gid(addressing_of(context), port, index); }, "query_gid");
+  return device::attempt([&] { entry = device::describe_gid(addressing_of(context), port, index); },
+                         "query_gid");
 }
 
 }  // namespace

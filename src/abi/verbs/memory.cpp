@@ -81,7 +81,7 @@ int close_xrcd(ibv_xrcd* domain) {
 }
 
 int advise_mr(ibv_pd* domain, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* ranges,
-           std::uint32_t count) {
+              std::uint32_t count) {
   return call(domain->context, [&](Context& context) {
     require(advice <= IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, EOPNOTSUPP, "the advice is unknown");
     require((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) == 0, EINVAL, "a flag is unknown");
@@ -149,13 +149,14 @@ int free_dm(ibv_dm* memory) {
   });
 }
 
-ibv_mr* reg_dm_mr(ibv_pd* domain, ibv_dm* handle, std::uint64_t offset, std::size_t size,
-                               unsigned access) {
+ibv_mr* reg_dm_mr(ibv_pd* domain, ibv_dm* handle, std::uint64_t offset, std::size_t size, unsigned access) {
   auto* memory = static_cast<DeviceMemory*>(handle);
   std::byte* range = memory->range(offset, size);
   if (range == nullptr || (access & IBV_ACCESS_ZERO_BASED) == 0 || (access & IBV_ACCESS_ON_DEMAND) != 0 ||
       handle->context != domain->context) {
-    device::refuse(EINVAL, "it needs a range inside this context's device memory, IBV_ACCESS_ZERO_BASED, and no paging on demand");
+    device::refuse(EINVAL,
+                   "it needs a range inside this context's device memory, IBV_ACCESS_ZERO_BASED, and no "
+                   "paging on demand");
     return nullptr;
   }
   return reg_mr(domain, {.memory = range, .size = size, .access = access, .device_memory = memory});

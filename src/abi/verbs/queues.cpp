@@ -91,7 +91,8 @@ ibv_srq* create_srq(ibv_context* handle, ibv_srq_init_attr_ex* attributes) {
 }
 
 int get_srq_num(ibv_srq* queue, std::uint32_t* number) {
-  if (!static_cast<SharedReceiveQueue*>(queue)->xrc_domain) return device::refuse(EOPNOTSUPP, "only an XRC queue has a number");
+  if (!static_cast<SharedReceiveQueue*>(queue)->xrc_domain)
+    return device::refuse(EOPNOTSUPP, "only an XRC queue has a number");
   *number = queue->handle;
   return 0;
 }
