@@ -52,7 +52,10 @@ void CompletionQueue::withdraw_events() {
 const Completion* CompletionQueue::take() {
   if (size() == 0) return nullptr;
   const std::uint32_t head = head_.load(std::memory_order_relaxed);
-  head_.store(head + 1, std::memory_order_relaxed);
+  // A queue that empties starts over, and so stays in one cache line.
+  const bool last = size() == 1;
+  head_.store(last ? 0 : head + 1, std::memory_order_relaxed);
+  if (last) tail_.store(0, std::memory_order_relaxed);
   const Completion& completion = entries_[head & mask_];
   if (engine_.inspecting) engine_.inspector->on_polled(completion);
   if (completion.of_send)

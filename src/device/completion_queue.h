@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
+#include <cstring>
 
 #include "base/event_queue.h"
 #include "base/lock.h"
@@ -40,12 +41,16 @@ class CompletionQueue : public ibv_cq_ex, public Usable {
   ibv_cq* handle() { return ibv_cq_ex_to_cq(this); }
   [[nodiscard]] Engine& engine() const { return engine_; }
 
-  // The one place where a completion is written.
-  void add(const Completion& completion, bool solicited) {
-    const std::uint32_t tail = tail_.load(std::memory_order_relaxed);
+  // The one place where a completion is written. The caller fills a zeroed one where it lies, since copying
+  // fields that were just stored would stall the CPU.
+  template <typename Fill>
+  void add(bool solicited, Fill fill) {
     if (size() > mask_ && !make_room()) return;
-    entries_[tail & mask_] = completion;
-    if (stamps_) entries_[tail & mask_].timestamp_ns = now_ns();
+    const std::uint32_t tail = tail_.load(std::memory_order_relaxed);
+    Completion& completion = entries_[tail & mask_];
+    std::memset(&completion, 0, sizeof(completion));
+    fill(completion);
+    if (stamps_) completion.timestamp_ns = now_ns();
     tail_.store(tail + 1, std::memory_order_relaxed);
     const bool urgent = solicited || completion.wc.status != IBV_WC_SUCCESS;
     if (armed_ == Armed::kAny || (armed_ == Armed::kSolicited && urgent)) notify();

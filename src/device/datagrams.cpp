@@ -114,7 +114,9 @@ bool deliver_datagram(QueuePair& qp, const Frame& frame, const std::byte* payloa
   } else {
     qp.receive_queue.pop();
   }
-  CompletionQueue::of(qp.handle->recv_cq).add({completion}, frame.has(Frame::kSolicited));
+  CompletionQueue::of(qp.handle->recv_cq).add(frame.has(Frame::kSolicited), [&](Completion& entry) {
+    entry.wc = completion;
+  });
   if (completion.status != IBV_WC_SUCCESS) qp.fail();
   return true;
 }

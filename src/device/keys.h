@@ -85,8 +85,9 @@ class KeyTable {
   }
 
   // Finds `length` bytes of the buffers from `offset` on, which must lie within them. False for a bad key.
-  bool locate(std::span<const ibv_sge> buffers, const Domain* domain, std::uint64_t offset,
-              std::uint64_t length, std::uint32_t rights, LocalMemory& found) const {
+  [[gnu::always_inline]] bool locate(std::span<const ibv_sge> buffers, const Domain* domain,
+                                     std::uint64_t offset, std::uint64_t length, std::uint32_t rights,
+                                     LocalMemory& found) const {
     for (const ibv_sge& buffer : buffers) {
       if (length == 0) break;
       if (offset >= buffer.length) {

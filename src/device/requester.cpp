@@ -238,11 +238,15 @@ void Requester::complete(ibv_wc_status status) {
 
 void Requester::report(std::uint64_t id, ibv_wc_status status, ibv_wc_opcode opcode,
                        std::uint32_t size) const {
-  CompletionQueue::of(qp_.handle->send_cq)
-      .add({.wc = {.wr_id = id, .status = status, .opcode = opcode, .byte_len = size, .qp_num = qp_.number},
-            .frees_until = qp_.send_queue.completed(),
-            .of_send = true},
-           false);
+  CompletionQueue::of(qp_.handle->send_cq).add(false, [&](Completion& completion) {
+    completion.wc.wr_id = id;
+    completion.wc.status = status;
+    completion.wc.opcode = opcode;
+    completion.wc.byte_len = size;
+    completion.wc.qp_num = qp_.number;
+    completion.frees_until = qp_.send_queue.completed();
+    completion.of_send = true;
+  });
 }
 
 void Requester::fail_oldest(ibv_wc_status status) {

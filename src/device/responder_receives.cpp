@@ -92,21 +92,23 @@ void Responder::complete_receive(const Frame& frame, ibv_wc_status status) {
   SharedReceiveQueue* shared = shared_queue(frame.extra);
   const unsigned flags = (frame.has(Frame::kImmediate) ? IBV_WC_WITH_IMM : 0) |
                          (frame.has(Frame::kInvalidate) ? IBV_WC_WITH_INV : 0);
-  const ibv_wc completion{
-      .wr_id = find_receive(frame)->id,
-      .status = status,
-      .opcode = frame.op == transport::Op::kWrite ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-      .byte_len = frame.total,
-      .imm_data = frame.immediate,
-      .qp_num = qp_.number,
-      .src_qp = frame.from_qp,
-      .wc_flags = flags};
+  const std::uint64_t id = find_receive(frame)->id;
   if (shared == nullptr) qp_.receive_queue.pop();
   if (shared != nullptr && !claimed_) shared->pop();
   claimed_ = false;
   CompletionQueue& queue =
       qp_.xrc_domain ? *shared->xrc_completions.get() : CompletionQueue::of(qp_.handle->recv_cq);
-  queue.add({completion}, frame.has(Frame::kSolicited));
+  queue.add(frame.has(Frame::kSolicited), [&](Completion& completion) {
+    ibv_wc& wc = completion.wc;
+    wc.wr_id = id;
+    wc.status = status;
+    wc.opcode = frame.op == transport::Op::kWrite ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+    wc.byte_len = frame.total;
+    wc.imm_data = frame.immediate;
+    wc.qp_num = qp_.number;
+    wc.src_qp = frame.from_qp;
+    wc.wc_flags = flags;
+  });
 }
 
 void Responder::fail_receive(const Frame& frame, ibv_wc_status status, Refusal refusal) {
