@@ -136,7 +136,8 @@ void Channel::after_datagram() {
   answered_ = true;
   if (unflushed_ == 0) return;
   const bool streaming = ++burst_ > kPostsSentAtOnce || last_burst_ >= kPostsOfAStream;
-  if (gathers_ && streaming && unflushed_ < kWorthFlushing) return engine_.channels.hold(*this);
+  if (gathers_ && streaming && !std::exchange(ends_run_, false) && unflushed_ < kWorthFlushing)
+    return engine_.channels.hold(*this);
   if (unflushed_ >= kWorthFlushing) engine_.reactor.note_stream();
   if (gathers_) send_acks();
   flush();

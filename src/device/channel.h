@@ -52,7 +52,13 @@ class Channel final : public transport::LinkOwner {
   [[nodiscard]] bool has_queued_turns() const { return !ready_.empty(); }
   // Follows the program's posting: sends at once on a quiet link, and gathers on a busy one.
   void after_post();
-  // The same, but it gives no turns, so a QP may call it during its own.
+  // A request has been sent whole. One that asks for a completion after many that did not is what the
+  // program will wait for, so it is not held back.
+  void note_request(bool signaled) {
+    ends_run_ |= signaled && unsignaled_ >= kRequestsOfARun;
+    unsignaled_ = signaled ? 0 : unsignaled_ + 1;
+  }
+  // As after_post(), but it gives no turns, so a QP may call it during its own.
   void after_datagram();
   // Sends all that there is room for. True if nothing is left.
   bool transmit();
@@ -85,6 +91,8 @@ class Channel final : public transport::LinkOwner {
   std::uint64_t total_received = 0;
 
  private:
+  static constexpr std::uint32_t kRequestsOfARun = 48;
+
   struct Queued {
     transport::Frame frame;
     std::vector<std::byte> payload;
@@ -127,6 +135,8 @@ class Channel final : public transport::LinkOwner {
   std::uint32_t input_frames_ = 0;
   std::uint32_t burst_ = 0;  // Posts since the last input or release.
   std::uint32_t last_burst_ = 0;
+  std::uint32_t unsignaled_ = 0;
+  bool ends_run_ = false;
   bool blocked_ = true;
   bool gathers_ = false;
   bool answered_ = false;  // The program has posted since the last input.

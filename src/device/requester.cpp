@@ -212,6 +212,7 @@ Requester::Step Requester::send_frame(SendRequest& request, std::uint8_t flags, 
   request.received = request.is_split() ? request.gap.skip(0) : 0;
   offset_ = 0;
   responses_due_ += streams ? 0 : 1;
+  channel_->note_request(request.has(IBV_SEND_SIGNALED));
   ++next_;
   return Step::kGoOn;
 }

@@ -14,6 +14,8 @@ class Parking {
   static constexpr int kTickMs = 1;
 
   [[nodiscard]] bool parked() const { return parked_; }
+  // Each tick displaces the program for a moment, so they thin out for as long as it stays attentive.
+  [[nodiscard]] int tick_ms() const { return std::clamp(attentive_ms_ / 8, kTickMs, kLongestTickMs); }
 
   void on_poll(bool found_input) { pay_attention(found_input ? kFullAttention / 4 : 1); }
   // Bulk transfer gains much from parking and loses little by a tick, whatever the price.
@@ -26,6 +28,7 @@ class Parking {
         static_cast<int>(std::min<std::uint64_t>(2 + attention / kFullAttention, kHighestPrice));
     credit_ = std::max(credit_ + (attention > 0 ? earned : -1), 0);
     parked_ = credit_ >= price_;
+    attentive_ms_ = 0;
   }
 
   // For the parked thread, without the lock: whether the program has left it nothing to look for this tick.
@@ -33,12 +36,14 @@ class Parking {
     if (attention_.load(std::memory_order_relaxed) - attention_seen_ < kFullAttention) return false;
     take_attention();
     price_ = std::max(price_ / 2, kLowestPrice);
+    attentive_ms_ = std::min(attentive_ms_ + tick_ms(), 8 * kLongestTickMs);
     return true;
   }
 
   void on_tick(bool found_input) {
     const std::uint64_t attention = take_attention();
     const bool neglected = found_input && attention < kFullAttention;
+    if (attention < kFullAttention) attentive_ms_ = 0;
     if (neglected) price_ = std::min(price_ * 4, kHighestPrice);
     if (neglected || attention == 0) unpark();
   }
@@ -49,6 +54,7 @@ class Parking {
   }
 
  private:
+  static constexpr int kLongestTickMs = 8;
   static constexpr int kLowestPrice = 6;
   static constexpr int kHighestPrice = 4096;
   // In empty polls. A program that waited for a tick has made fewer, and found input less than four times.
@@ -63,7 +69,8 @@ class Parking {
   }
 
   std::atomic<std::uint64_t> attention_ = 0;
-  std::uint64_t attention_seen_ = 0;  // This and the price are the background thread's alone.
+  std::uint64_t attention_seen_ = 0;  // This and the next two are the background thread's alone.
+  int attentive_ms_ = 0;
   int price_ = kLowestPrice;
   int credit_ = 0;
   bool parked_ = false;

@@ -244,7 +244,7 @@ bool Reactor::wait_and_serve(int epoll, int timeout_ms) {
   std::uint32_t releases_seen = releases_;
   without_lock([&] {
     do {
-      ready = fetch(epoll, events, timeout_ms);
+      ready = fetch(epoll, events, dozes ? parking_.tick_ms() : timeout_ms);
     } while (dozes && ready.empty() && can_doze_on(releases_seen));
   });
   // A wait that merely timed out leaves the request standing, or the thread would never sleep for long.
