@@ -186,6 +186,10 @@ void Reactor::poll_all() {
   }
 }
 
+void Reactor::await_copies() const {
+  while (copies_ != 0) system_call(SYS_sched_yield);
+}
+
 void Reactor::expect_sleep() {
   if (parking_.parked()) wake_at(Clock::now());
   parking_.unpark();

@@ -119,13 +119,15 @@ class Reactor {
   // Whether the caller is one of several I/O threads, which should drop the lock around a long copy.
   [[nodiscard]] bool shares_work() const { return in_background_ && !stream_polls_.empty(); }
   template <typename Copy>
-  void without_lock(Copy copy) {
-    in_background_ = false;
-    lock_.unlock();
-    copy();
-    lock_.lock();
-    in_background_ = true;
+  void copy_without_lock(Copy copy) {
+    ++copies_;
+    without_lock([&] {
+      copy();
+      --copies_;
+    });
   }
+  // On return no such copy is under way, and none starts while the caller has the lock.
+  void await_copies() const;
 
  private:
   // In polls of memory alone; about 50 us.
@@ -138,6 +140,14 @@ class Reactor {
     int thread_poll = -1;  // The epoll set, besides everything_, that has it.
   };
 
+  template <typename Body>
+  void without_lock(Body body) {
+    in_background_ = false;
+    lock_.unlock();
+    body();
+    lock_.lock();
+    in_background_ = true;
+  }
   void run();
   void serve_streams(int epoll);
   bool wait_and_serve(int epoll, int timeout_ms);
@@ -180,6 +190,7 @@ class Reactor {
   bool in_background_ = false;
   bool program_active_ = false;
   bool woke_program_ = false;
+  std::atomic<int> copies_ = 0;
   std::atomic<bool> stopping_ = false;
 };
 

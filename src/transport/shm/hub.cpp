@@ -45,6 +45,7 @@ bool Hub::ask_for_doorbell(bool on) {
 
 bool Hub::move_pages(std::uintptr_t start, std::uintptr_t end) {
   if (!pages_ || never_moves_ != nullptr) return false;
+  reactor_.await_copies();
   last_obstacle_ = pages_->move(start, end, reactor_.thread_count());
   return last_obstacle_ == nullptr;
 }
@@ -69,6 +70,7 @@ void Hub::revoke_tickets() {
 }
 
 void Hub::restore(const std::vector<Segment>& segments) {
+  reactor_.await_copies();
   for (const Segment& segment : segments) {
     for (ShmLink* link : links_) link->recall({.start = segment.start, .end = segment.end});
     pages_->restore(segment, reactor_.thread_count(), ticket_holder_stuck_);

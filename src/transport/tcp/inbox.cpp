@@ -12,6 +12,22 @@ static_assert(kLargePayload > kWholePayload);
 
 }  // namespace
 
+// Stands in for the socket, so that the owner is in none of its calls while another thread may change it. At
+// the first offer of a frame it notes the targets; at the second it reports what has been put there.
+class Inbox::Deferral final : public Puller {
+ public:
+  Pulled pull(std::span<const iovec> wanted, bool /*may_fault*/) override {
+    if (outcome)
+      return wanted.front().iov_base == targets.begin()->iov_base ? *outcome
+                                                                  : Pulled{.fault = Fault::kTarget};
+    targets = Pieces(wanted, kLongestPayload);
+    return {};
+  }
+
+  Pieces targets;
+  std::optional<Pulled> outcome;
+};
+
 Inbox::Inbox(SocketReader& socket, LinkOwner& owner, bool pulls)
     : socket_(socket),
       owner_(owner),
@@ -33,7 +49,7 @@ Inbox::State Inbox::advance() {
 }
 
 std::size_t Inbox::read(std::span<const iovec> targets, std::size_t wanted) {
-  const long count = socket_.read_into(targets);
+  const long count = aside_ ? socket_.read_aside(targets) : socket_.read_into(targets);
   if (count > 0) {
     received_ += count;
     state_ = static_cast<std::size_t>(count) < wanted ? State::kDrained : State::kMore;
@@ -73,12 +89,25 @@ Inbox::State Inbox::deliver_buffered() {
 
 Inbox::State Inbox::pull_payload() {
   start_ = end_ = pulled_ = 0;
-  const std::uint32_t done = owner_.receive(frame_, {.puller = this});
+  const std::uint32_t done = socket_.reads_aside() ? pull_aside() : owner_.receive(frame_, {.puller = this});
   if (done == LinkOwner::kPause) return State::kPaused;
   to_skip_ = done - pulled_;
   frame_.advance(done);
   in_frame_ = frame_.length != 0;
   return in_frame_ ? state_ : deliver_buffered();
+}
+
+std::uint32_t Inbox::pull_aside() {
+  owner_.end_of_input();
+  Deferral deferral;
+  const std::uint32_t done = owner_.receive(frame_, {.puller = &deferral});
+  if (done != 0) return done;
+  aside_ = true;
+  deferral.outcome = pull(deferral.targets, true);
+  aside_ = false;
+  const std::uint32_t finished = owner_.receive(frame_, {.puller = &deferral});
+  // What was read cannot be offered again.
+  return finished == LinkOwner::kPause ? pulled_ : finished;
 }
 
 Pulled Inbox::pull(std::span<const iovec> targets, bool /*may_fault*/) {

@@ -10,6 +10,9 @@ class SocketReader {
  public:
   // As recvmsg: a count, or minus an errno.
   virtual long read_into(std::span<const iovec> targets) = 0;
+  // Whether payloads are to be read by read_aside(), which lets other threads at the owner meanwhile.
+  [[nodiscard]] virtual bool reads_aside() const { return false; }
+  virtual long read_aside(std::span<const iovec> targets) { return read_into(targets); }
 
  protected:
   ~SocketReader() = default;
@@ -34,7 +37,10 @@ class Inbox final : private Puller {
  private:
   static constexpr std::size_t kCapacity = 128 * 1024;
 
+  class Deferral;
+
   Pulled pull(std::span<const iovec> targets, bool may_fault) override;
+  std::uint32_t pull_aside();
   State deliver_buffered();
   State pull_payload();
   std::size_t read(std::span<const iovec> targets, std::size_t wanted);
@@ -54,6 +60,7 @@ class Inbox final : private Puller {
   std::uint64_t received_ = 0;
   State state_ = State::kMore;
   int error_ = 0;
+  bool aside_ = false;
 };
 
 }  // namespace weft::transport::tcp

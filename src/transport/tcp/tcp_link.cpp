@@ -108,7 +108,10 @@ void TcpLink::forget_zerocopy_reports() {
   while (system_call(SYS_recvmsg, socket_.get(), &report, MSG_ERRQUEUE) >= 0) report = {};
 }
 
-void TcpLink::recall(const Recall& recall) { copy_borrowed(recall); }
+void TcpLink::recall(const Recall& recall) {
+  reactor_.await_copies();
+  copy_borrowed(recall);
+}
 
 void TcpLink::copy_borrowed(const Recall& recall) {
   try {
@@ -144,7 +147,7 @@ bool TcpLink::responsive() {
   // A stopped process's full window is probed ever more rarely, but no probe stays unanswered.
   const bool waiting = info.tcpi_unacked != 0 || info.tcpi_probes > 1;
   if (!heard && !waiting && outbox_.empty() && outbox_.add({.op = Op::kPing}, {}, Loan::kNone)) flush();
-  return heard || !waiting || info.tcpi_last_ack_recv < 1000;
+  return heard || reading_aside_ || !waiting || info.tcpi_last_ack_recv < 1000;
 }
 
 bool TcpLink::on_ready(int /*fd*/, std::uint32_t events) {
@@ -191,6 +194,14 @@ long TcpLink::read_into(std::span<const iovec> targets) {
   }
   msghdr message{.msg_iov = const_cast<iovec*>(targets.data()), .msg_iovlen = targets.size()};
   return system_call(SYS_recvmsg, socket_.get(), &message, 0);
+}
+
+long TcpLink::read_aside(std::span<const iovec> targets) {
+  long count = 0;
+  reading_aside_ = true;
+  reactor_.copy_without_lock([&] { count = read_into(targets); });
+  reading_aside_ = false;
+  return count;
 }
 
 void TcpLink::lose(int error, const std::string& cause) {

@@ -29,6 +29,8 @@ class TcpLink final : public Link, private Watcher, private SocketReader {
  private:
   bool on_ready(int fd, std::uint32_t events) override;
   long read_into(std::span<const iovec> targets) override;
+  [[nodiscard]] bool reads_aside() const override { return reactor_.shares_work(); }
+  long read_aside(std::span<const iovec> targets) override;
   bool read_input();
   bool write_outbox();
   long write_some();
@@ -49,6 +51,7 @@ class TcpLink final : public Link, private Watcher, private SocketReader {
   bool paused_ = false;
   bool resumed_ = false;
   bool lost_ = false;
+  bool reading_aside_ = false;
   const char* failure_ = nullptr;
   std::uint64_t received_at_last_check_ = 0;
 };
