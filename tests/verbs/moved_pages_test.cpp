@@ -10,6 +10,7 @@
 #include <atomic>
 #include <csignal>
 #include <fstream>
+#include <random>
 #include <thread>
 
 #include "support/scratch_dir.h"
@@ -182,6 +183,45 @@ TEST_F(ShmPages, PartialPagesStay) {
   EXPECT_FALSE(is_moved(pages.data() + kSize - 101));
   expect_write_lands(mr, 1);
   EXPECT_TRUE(pages.is_zero(0, 100) && pages.is_zero(kSize - 100));
+}
+
+// The middle of such a request is copied at once, while its ends follow through the ring.
+TEST_F(ShmPages, OverlappingRequestsThatEndInPartialPagesActInOrder) {
+  constexpr std::size_t kLength = 96 * kKiB;
+  constexpr int kBatch = 24;
+  char* const start = pages.data() + 1001;
+  Peer requester([&](const Line& line) {
+    const Side side(line, 2 * kLength);
+    const auto remote = line.hear<Remote>();
+    std::mt19937 random(5);
+    std::string target(kLength, '\0');
+    for (unsigned round = 0; round < 200; ++round) {
+      side.buffer.fill(round);
+      std::string local(side.buffer.view());
+      const bool writes = round % 2 == 0;
+      for (int i = 0; i < kBatch; ++i) {
+        const std::size_t from = random() % 2 == 0 ? 0 : random() % (16 * kKiB);
+        const std::size_t size = kLength - from - (random() % 2 == 0 ? 0 : random() % (16 * kKiB));
+        const std::size_t here = random() % 2 == 0 ? from : random() % kLength;
+        side.qp.post(
+            (writes ? writing : reading)(side.buffer.sge(here, size), {remote.address + from, remote.key}));
+        if (writes) target.replace(from, size, local, here, size);
+        if (!writes) local.replace(here, size, target, from, size);
+      }
+      for (int i = 0; i < kBatch; ++i) ASSERT_EQ(side.qp.sent().status, IBV_WC_SUCCESS);
+      ASSERT_TRUE(side.buffer.view() == local) << round;
+      if (!writes) continue;
+      side.qp.complete(reading(side.buffer.sge(0, kLength), remote));
+      ASSERT_TRUE(side.buffer.view(0, kLength) == target) << round;
+    }
+    EXPECT_EQ(side.qp.run(writing(side.buffer.sge(0, kLength + 1), remote)), IBV_WC_REM_ACCESS_ERR);
+  });
+  const Side side(requester, 8);
+  const auto mr = side.device.register_memory(start, kLength, kFullAccess);
+  requester.tell(remote_of(mr));
+  requester.finish();
+  EXPECT_TRUE(is_moved(start + kLength / 2));
+  EXPECT_TRUE(pages.is_zero(0, 1001) && pages.is_zero(1001 + kLength));
 }
 
 TEST_F(ShmPages, StacksFileMappingsAndSharedMemoryStay) {
