@@ -52,8 +52,7 @@ class Stream {
   long awaited_ = 0;
 };
 
-void receive_all(Endpoint& endpoint, ibv_qp* qp, const ibv_mr& into, long count) {
-  for (long slot = 0; slot < kReceiveDepth; ++slot) post_receive(qp, into);
+void receive(Endpoint& endpoint, ibv_qp* qp, const ibv_mr& into, long count) {
   while (count > 0) {
     for (auto done = endpoint.poll().size(); done > 0; --done, --count) post_receive(qp, into);
   }
@@ -128,21 +127,24 @@ void bandwidth(const Options& options) {
 
   // Long enough to touch every queue entry once.
   const long warm_up = options.count / 10 + send_depth * options.qps;
-  const std::optional<long> allocations_before = allocation_count();
-  if (partner.we_initiate()) {
-    Stream stream(endpoint, qps, {opcode, region, options.size, remote});
-    stream.run(warm_up);
-    const Stopwatch watch;
-    stream.run(options.count);
-    report("per_second", options.count / watch.seconds());
-  } else if (opcode == IBV_WR_SEND) {
-    receive_all(endpoint, qps.front(), *region, warm_up + options.count);
-  }
+  Stream stream(endpoint, qps, {opcode, region, options.size, remote});
+  const bool receives = !partner.we_initiate() && opcode == IBV_WR_SEND;
+  for (long slot = 0; receives && slot < kReceiveDepth; ++slot) post_receive(qps.front(), *region);
+  const auto run = [&](long count) {
+    if (partner.we_initiate()) stream.run(count);
+    if (receives) receive(endpoint, qps.front(), *region, count);
+  };
+  run(warm_up);
   partner.meet();
-  if (allocations_before) {
-    const long allocations = allocation_count().value_or(0) - *allocations_before;
-    report("allocations", static_cast<double>(allocations) / (warm_up + options.count));
-  }
+
+  const std::optional<long> allocations_before = allocation_count();
+  const Stopwatch watch;
+  run(options.count);
+  const double seconds = watch.seconds();
+  partner.meet();
+  const long allocations = allocation_count().value_or(0) - allocations_before.value_or(0);
+  if (partner.we_initiate()) report("per_second", options.count / seconds);
+  if (allocations_before) report("allocations", static_cast<double>(allocations) / options.count);
 }
 
 }  // namespace weft::probe
