@@ -1,5 +1,6 @@
 weft_test(base
   SOURCES
+    copy_test.cpp
     interfaces_test.cpp
     memory_test.cpp
     settings_test.cpp

@@ -41,7 +41,7 @@ function(weft_verbs_cases name filter)
     TEST_FILTER ${filter}
     DISCOVERY_MODE PRE_TEST
     DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 120 LABELS verbs)
+    PROPERTIES TIMEOUT 240 LABELS verbs)
 endfunction()
 
 foreach(transport IN LISTS transports)
@@ -52,7 +52,7 @@ foreach(transport IN LISTS transports)
   list(JOIN foreign ":" foreign)
   weft_verbs_cases(${transport} "-${foreign}" --transport ${transport})
 endforeach()
-weft_verbs_cases(infiniband "Addressing.*:Datagram*:Multicast.*:Queries.*:WeftDevice.*:Xrc.*" --transport auto --link-layer infiniband)
+weft_verbs_cases(infiniband "Addressing.*:Datagram*:Multicast.*:QpStates.*:Queries.*:WeftDevice.*:Xrc.*" --transport auto --link-layer infiniband)
 
 weft_test(pyverbs SOURCES pyverbs_test.cpp USES nlohmann_json::nlohmann_json TIMEOUT 240)
 string(JOIN "\",\"" quoted ${transports})

@@ -278,6 +278,8 @@ TEST_F(DeviceMemory, IsCopiedInAndOutWithinItsBounds) {
   EXPECT_TRUE(arrived(kPage - 96));
   EXPECT_EQ(ibv_memcpy_to_dm(memory.get(), 4, source.data(), kPage), EFAULT);
   EXPECT_EQ(ibv_memcpy_from_dm(target.data(), memory.get(), UINT64_MAX - 3, 8), EFAULT);
+  EXPECT_EQ(ibv_memcpy_to_dm(memory.get(), 2, source.data(), 4), EINVAL);
+  EXPECT_EQ(ibv_memcpy_from_dm(target.data(), memory.get(), 4, 2), EINVAL);
   wanted.length = extended_attributes(device).max_dm_size + 1;
   EXPECT_NE(refusal(ibv_alloc_dm(device.context.get(), &wanted)), 0);
 }

@@ -78,13 +78,19 @@ TEST_F(WeftFootprint, TenThousandConnectionsLeaveNothingBehind) {
     const Device device;
     std::size_t resident = 0;
     std::size_t descriptors = 0;
-    for (int round = 0; round < 10'000; ++round) {
+    constexpr std::size_t kAtOnce = 20;
+    for (int round = 0; round < 500; ++round) {
       const Buffer buffer(device, kPage);
-      const Qp qp(device, {.depth = 4});
-      qp.connect(line.swap(qp.address()));
-      qp.complete(writing(buffer.sge(0, 8), line.swap(buffer.remote(8))));
+      std::deque<Qp> qps;
+      std::array<Address, kAtOnce> addresses;
+      for (Address& address : addresses) address = qps.emplace_back(device, QpOptions{.depth = 4}).address();
+      addresses = line.swap(addresses);
+      for (std::size_t i = 0; i < kAtOnce; ++i) qps[i].connect(addresses[i]);
+      const Work write = writing(buffer.sge(0, 8), line.swap(buffer.remote(8)));
+      for (const Qp& qp : qps) qp.post(write);
+      for (const Qp& qp : qps) ASSERT_EQ(qp.sent().status, IBV_WC_SUCCESS);
       line.meet();
-      if (round != 1000) continue;
+      if (round != 50) continue;
       resident = status_bytes("RssAnon");
       descriptors = open_descriptors();
     }

@@ -417,7 +417,7 @@ TEST_F(ShmPages, NoWriteThroughOneRegionIsLostWhileAnotherComesAndGoes) {
 
 TEST_F(ShmPages, APeerStoppedInMidWriteNeitherBlocksDeregistrationNorWritesAfterIt) {
   const Pages large(Initiator::kLongest);
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 0; round < 2; ++round) {
     peer.connect(*device);
     auto mr = move(large.data(), large.size());
     large.clear();

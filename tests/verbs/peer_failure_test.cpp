@@ -201,8 +201,9 @@ ibv_wc_status work_until_failure(const Side& side, std::mt19937& random) {
 }
 
 // Each victim is a child of `nursery`, which has no threads and whose timer kills at any instruction.
-TEST_F(WeftLostPeer, AThousandKillsAtRandomMomentsNeverWedgeTheSurvivor) {
-  const int kills = kSanitized ? 50 : 1000;
+TEST_F(WeftLostPeer, KillsAtRandomMomentsNeverWedgeTheSurvivor) {
+  // Only in shared memory can a death leave something half done.
+  const int kills = on_transport("shm") && !kSanitized ? 1000 : 100;
   setenv("WEFT_QUIET", "on", 1);
   const Peer nursery([&](const Line& line) {
     for (int round = 0; round < kills; ++round) {

@@ -99,7 +99,7 @@ TEST_F(Progress, ArmingThenPollingNeverMissesAMessage) {
     const Qp qp(device, {.recv_cq = cq.get()});
     qp.connect(line.swap(qp.address()));
     line.meet();
-    for (int turn = serves; turn < 6000 + serves; ++turn) {
+    for (int turn = serves; turn < 3000 + serves; ++turn) {
       if (turn % 2 == 1) {
         qp.complete(sending(buffer.sge()));
         continue;

@@ -99,7 +99,9 @@ TEST_F(QpStates, QueryReturnsWhatWasSet) {
   EXPECT_EQ(set.min_rnr_timer, 9);
   EXPECT_EQ(set.sq_psn, 0xff'fff0);
   EXPECT_EQ(set.port_num, 1);
-  EXPECT_EQ(set.ah_attr.grh.dgid.global.interface_id, b.address().gid.global.interface_id);
+  const ibv_ah_attr route = device.route_to(b.address());
+  EXPECT_EQ(set.ah_attr.grh.dgid.global.interface_id, route.grh.dgid.global.interface_id);
+  EXPECT_EQ(set.ah_attr.dlid, route.dlid);
   EXPECT_EQ(set.cap.max_send_wr, a.capacity().max_send_wr);
   ibv_qp_attr ignored{};
   ibv_qp_init_attr creation{};
