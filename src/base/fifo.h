@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/inlining.h"
+
 namespace weft {
 
 // A queue that takes no memory until used and, unlike std::deque, none anew once it has grown.
@@ -28,7 +30,7 @@ class Fifo {
   void clear() { size_ = 0; }
 
  private:
-  void grow() {
+  WEFT_RARE void grow() {
     const std::uint32_t capacity = std::max(capacity_ * 2, 2U);
     auto items = std::make_unique<Item[]>(capacity);
     for (std::uint32_t position = 0; position < size_; ++position) {

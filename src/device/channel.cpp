@@ -117,7 +117,7 @@ void Channel::end_of_input() {
   input_frames_ = input_bytes_ = 0;
   end_burst();
   if (!acks_.empty()) answered_ = false;
-  give_turns();
+  if (!ready_.empty() || !backlog_.empty()) give_turns();
   if (awaits_answer && unflushed_ == 0) {
     if (!acks_.empty()) engine_.channels.hold(*this);
   } else {

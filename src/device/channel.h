@@ -39,12 +39,13 @@ class Channel final : public transport::LinkOwner {
     return send_now(frame, payload, loan);
   }
   // The same, but it keeps a copy while the link is being made, and drops the frame if the peer is stuck.
-  std::optional<std::uint32_t> send_unreliably(const transport::Frame& frame, std::span<const iovec> payload);
+  WEFT_APART std::optional<std::uint32_t> send_unreliably(const transport::Frame& frame,
+                                                          std::span<const iovec> payload);
   // Keeps a copy, to be sent soon. Allowed during input.
-  void queue(const transport::Frame& frame, std::span<const iovec> payload = {});
+  WEFT_RARE void queue(const transport::Frame& frame, std::span<const iovec> payload = {});
   void queue_control(std::span<const std::byte> message);
   // Tells a requester that no QP here takes its frame, yet or any more.
-  void turn_away(const transport::Frame& request);
+  WEFT_RARE void turn_away(const transport::Frame& request);
 
   // The QP gets a turn once there is room.
   void schedule(std::uint32_t qp, Role role) { ready_.push(qp | static_cast<std::uint32_t>(role)); }
@@ -78,7 +79,7 @@ class Channel final : public transport::LinkOwner {
   }
 
   void on_connected(std::unique_ptr<transport::Link> link) override;
-  std::uint32_t receive(const transport::Frame& frame, transport::Payload payload) override;
+  WEFT_HOT_ENTRY std::uint32_t receive(const transport::Frame& frame, transport::Payload payload) override;
   void end_of_input() override;
   void on_room() override;
   void on_lost(int error, const std::string& cause) override;
@@ -111,14 +112,14 @@ class Channel final : public transport::LinkOwner {
     return taken;
   }
   void dispatch_reply(QueuePair& qp, const transport::Frame& frame, const std::byte* payload);
-  bool send_backlog();
+  WEFT_APART bool send_backlog();
   void end_burst() {
     if (burst_ != 0) last_burst_ = std::exchange(burst_, 0);
   }
   void give_turns();
   void send_acks();
   void flush();
-  void note_use();
+  WEFT_RARE void note_use();
   void check_health();
   void on_silence();
   [[nodiscard]] bool is_awaited() const;

@@ -42,7 +42,7 @@ class Channels final : public transport::Acceptor {
  private:
   transport::LinkOwner& accept(const transport::Route& route) override { return add(route); }
   Channel& add(const transport::Route& route);
-  Channel& find_or_dial(const transport::Route& route);
+  WEFT_RARE Channel& find_or_dial(const transport::Route& route);
   void resume_all();
 
   Engine& engine_;

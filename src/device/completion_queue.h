@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/event_queue.h"
+#include "base/inlining.h"
 #include "base/lock.h"
 #include "device/domains.h"
 
@@ -76,8 +77,8 @@ class CompletionQueue : public ibv_cq_ex, public Usable {
  private:
   enum class Armed : std::uint8_t { kNo, kSolicited, kAny };
 
-  bool make_room();
-  void notify();
+  WEFT_RARE bool make_room();
+  WEFT_APART void notify();
 
   Context& owner_;
   Engine& engine_;

@@ -13,8 +13,8 @@ class QueuePair;
 Channel* send_datagram(QueuePair& qp, const SendRequest& request, const transport::Pieces& data);
 
 // As LinkOwner::receive.
-std::uint32_t receive_datagram(Engine& engine, Channel& from, const transport::Frame& frame,
-                               transport::Payload payload);
+WEFT_APART std::uint32_t receive_datagram(Engine& engine, Channel& from, const transport::Frame& frame,
+                                          transport::Payload payload);
 
 // Gives it to this QP, whatever QP the frame names, or drops it. False if that was for want of a receive.
 bool deliver_datagram(QueuePair& qp, const transport::Frame& frame, const std::byte* payload);

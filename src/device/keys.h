@@ -85,9 +85,10 @@ class KeyTable {
   }
 
   // Finds `length` bytes of the buffers from `offset` on, which must lie within them. False for a bad key.
-  [[gnu::always_inline]] bool locate(std::span<const ibv_sge> buffers, const Domain* domain,
-                                     std::uint64_t offset, std::uint64_t length, std::uint32_t rights,
-                                     LocalMemory& found) const {
+  bool locate(std::span<const ibv_sge> buffers, const Domain* domain, std::uint64_t offset,
+              std::uint64_t length, std::uint32_t rights, LocalMemory& found) const {
+    if (buffers.size() == 1 && length != 0)
+      return add_piece(buffers[0], domain, offset, length, rights, found);
     for (const ibv_sge& buffer : buffers) {
       if (length == 0) break;
       if (offset >= buffer.length) {
@@ -95,13 +96,7 @@ class KeyTable {
         continue;
       }
       const std::uint64_t size = std::min(buffer.length - offset, length);
-      const Key* key = check(buffer.lkey, domain, 0, buffer.addr, offset + size, rights | kLocalRead);
-      if (key == nullptr) return false;
-      std::byte* start = key->at(buffer.addr + offset);
-      if (key->on_demand() && !page_in(start, size, rights != 0)) return false;
-      found.pieces.add(start, size);
-      found.region = key->region;
-      found.on_demand |= key->on_demand();
+      if (!add_piece(buffer, domain, offset, size, rights, found)) return false;
       length -= size;
       offset = 0;
     }
@@ -115,6 +110,17 @@ class KeyTable {
   [[nodiscard]] std::span<Key* const> slots() const { return slots_; }
 
  private:
+  bool add_piece(const ibv_sge& buffer, const Domain* domain, std::uint64_t offset, std::uint64_t size,
+                 std::uint32_t rights, LocalMemory& found) const {
+    const Key* key = check(buffer.lkey, domain, 0, buffer.addr, offset + size, rights | kLocalRead);
+    if (key == nullptr) return false;
+    std::byte* start = key->at(buffer.addr + offset);
+    if (key->on_demand() && !page_in(start, size, rights != 0)) return false;
+    found.pieces.add(start, size);
+    found.region = key->region;
+    found.on_demand |= key->on_demand();
+    return true;
+  }
   std::uint32_t next_random();
 
   std::vector<Key*> slots_;

@@ -40,7 +40,7 @@ struct Permit {
 class Permits {
  public:
   // Takes a kPermit frame.
-  void add(transport::DirectAccess& access, const transport::Frame& frame, const Grant& grant);
+  WEFT_RARE void add(transport::DirectAccess& access, const transport::Frame& frame, const Grant& grant);
   void clear();
 
   [[nodiscard]] const Permit* find(std::uint32_t qp, std::uint32_t key) const {

@@ -46,17 +46,17 @@ class QueuePair {
   ~QueuePair();
 
   // Both return 0 or an errno.
-  int post_send(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none = false);
-  int post_receive(ibv_recv_wr* work, ibv_recv_wr** refused);
+  WEFT_HOT_ENTRY int post_send(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none = false);
+  WEFT_HOT_ENTRY int post_receive(ibv_recv_wr* work, ibv_recv_wr** refused);
 
   void modify(const ibv_qp_attr& wanted, int mask);
   void query(ibv_qp_attr& current, ibv_qp_init_attr& initial) const;
   // The one place where a QP fails: everything posted is flushed, in order.
-  void fail();
+  WEFT_RARE void fail();
   // A local error on an unreliable QP stops only its sends.
   void fail_sends();
   void reset();
-  void raise(ibv_event_type event) const;
+  WEFT_RARE void raise(ibv_event_type event) const;
 
   [[nodiscard]] ibv_qp_state state() const { return static_cast<ibv_qp_state>(state_); }
   [[nodiscard]] ibv_qp_type type() const { return static_cast<ibv_qp_type>(type_); }
@@ -66,7 +66,7 @@ class QueuePair {
   [[nodiscard]] SharedReceiveQueue* shared_queue() const {
     return static_cast<SharedReceiveQueue*>(handle->srq);
   }
-  [[nodiscard]] transport::Route route() const;
+  WEFT_RARE [[nodiscard]] transport::Route route() const;
   // How long a peer may stay silent; Duration::max() for ever.
   [[nodiscard]] Duration patience() const;
 
@@ -82,7 +82,7 @@ class QueuePair {
 
  private:
   void count_uses(int change);
-  int post_to_queue(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none);
+  WEFT_APART WEFT_HOT_ENTRY int post_to_queue(ibv_send_wr* work, ibv_send_wr** refused, bool all_or_none);
 
   std::uint8_t state_ = IBV_QPS_RESET;
   std::uint8_t type_;

@@ -80,9 +80,9 @@ class Window : public ibv_mw {
   ~Window();
 
   // Both are false where verbs forbids it, and then change nothing.
-  static bool bind(Engine& engine, const Domain* domain, std::uint32_t qp, const Binding& binding,
-                   std::uint64_t address, std::uint32_t new_key);
-  static bool invalidate(Engine& engine, const Domain* domain, std::uint32_t key);
+  WEFT_RARE static bool bind(Engine& engine, const Domain* domain, std::uint32_t qp, const Binding& binding,
+                             std::uint64_t address, std::uint32_t new_key);
+  WEFT_RARE static bool invalidate(Engine& engine, const Domain* domain, std::uint32_t key);
 
  private:
   void unbind();

@@ -19,18 +19,18 @@ class Requester {
   // True if the request is done with, and need not be posted.
   bool try_at_once(const ibv_send_wr& work);
   void on_posted();
-  void take_turn(Channel& channel);
+  WEFT_APART void take_turn(Channel& channel);
   void start_draining();
   // Completes everything posted as flushed.
-  void flush();
+  WEFT_RARE void flush();
   void reset();
   void leave_channel();
-  void fail_oldest(ibv_wc_status status);
+  WEFT_RARE void fail_oldest(ibv_wc_status status);
 
   // All messages before this one have been carried out.
   void on_ack(std::uint32_t message);
-  std::uint32_t on_response(const transport::Frame& frame, transport::Payload payload);
-  void on_refusal(const transport::Frame& frame);
+  WEFT_APART std::uint32_t on_response(const transport::Frame& frame, transport::Payload payload);
+  WEFT_RARE void on_refusal(const transport::Frame& frame);
   void on_receive_posted(std::uint8_t attempt);
   void retry(std::uint8_t attempt);
   // True if the QP failed by it.
@@ -49,7 +49,7 @@ class Requester {
   void choose_channel();
   void schedule();
   void run();
-  void send_datagrams();
+  WEFT_APART void send_datagrams();
   bool settle_here(SendRequest& request);
   Step advance(SendRequest& request, std::size_t& sent);
   Step send_frame(SendRequest& request, std::uint8_t flags, std::size_t& sent);
@@ -58,11 +58,12 @@ class Requester {
   void report(std::uint64_t id, ibv_wc_status status, ibv_wc_opcode opcode, std::uint32_t size) const;
   void finish_sent();
   bool acknowledge(std::uint32_t message);
-  void sleep(Duration span);
+  WEFT_RARE void sleep(Duration span);
 
   // In requester_direct.cpp.
   [[nodiscard]] const Permit* find_permit(std::uint32_t key, std::uint32_t right) const;
-  std::optional<Step> advance_directly(SendRequest& request, std::uint8_t& flags, std::size_t& sent);
+  WEFT_APART std::optional<Step> advance_directly(SendRequest& request, std::uint8_t& flags,
+                                                  std::size_t& sent);
   static Gap mapped_part(const Permit& permit, const SendRequest& request);
   [[nodiscard]] bool may_overtake(SendRequest& request, Gap gap) const;
   Step copy_directly(SendRequest& request, const Permit& permit, std::uint32_t offset, std::uint32_t length,

@@ -26,7 +26,7 @@ class Responder {
   std::uint32_t receive(Channel& from, const transport::Frame& frame, transport::Payload payload);
   // The same for a reliable request, but it answers as if no receive were posted.
   void feign_want_of_receive(Channel& from, const transport::Frame& frame);
-  void take_turn(Channel& channel);
+  WEFT_APART void take_turn(Channel& channel);
   // False if there was no room.
   bool send_ack(Channel& channel);
   // Lets a request for this channel carry the acknowledgement, if one is owed.
@@ -77,34 +77,35 @@ class Responder {
   std::uint32_t carry_out(const transport::Frame& frame, transport::Payload payload);
   std::uint32_t take_send(const transport::Frame& frame, transport::Payload payload);
   std::uint32_t take_write(const transport::Frame& frame, transport::Payload payload);
-  void take_read(const transport::Frame& frame, const std::byte* payload);
-  void take_atomic(const transport::Frame& frame, const std::byte* operands);
+  WEFT_APART void take_read(const transport::Frame& frame, const std::byte* payload);
+  WEFT_APART void take_atomic(const transport::Frame& frame, const std::byte* operands);
   // Null after refusing the request.
   Key* check_access(const transport::Frame& frame, std::uint32_t right);
-  void offer_permit(const transport::Frame& frame, Key& key);
+  WEFT_RARE void offer_permit(const transport::Frame& frame, Key& key);
   void finish_message();
   bool commit_writes();
 
   [[nodiscard]] SharedReceiveQueue* shared_queue(std::uint32_t xrc_queue) const;
   [[nodiscard]] const Domain* domain(std::uint32_t xrc_queue) const;
   ReceiveRequest* find_receive(const transport::Frame& frame);
-  std::uint32_t refuse_for_want_of_receive(const transport::Frame& frame);
-  void claim_receive(const transport::Frame& frame, ReceiveRequest& request);
+  WEFT_RARE std::uint32_t refuse_for_want_of_receive(const transport::Frame& frame);
+  WEFT_RARE void claim_receive(const transport::Frame& frame, ReceiveRequest& request);
   void complete_receive(const transport::Frame& frame, ibv_wc_status status);
-  void fail_receive(const transport::Frame& frame, ibv_wc_status status, transport::Refusal refusal);
-  void flush_claim();
+  WEFT_RARE void fail_receive(const transport::Frame& frame, ibv_wc_status status,
+                              transport::Refusal refusal);
+  WEFT_RARE void flush_claim();
 
   // In responder_replies.cpp.
   [[nodiscard]] std::uint32_t acknowledged() const {
     return responses_.empty() ? expected_ : responses_.front().message;
   }
   [[nodiscard]] transport::Frame reply(transport::Op op, std::uint32_t message) const;
-  void refuse(transport::Refusal refusal);
+  WEFT_RARE void refuse(transport::Refusal refusal);
   void schedule();
   bool send_response(Response& response, std::size_t& sent);
   bool send_refusal();
-  void tell_of_receive();
-  void leave_channel();
+  WEFT_RARE void tell_of_receive();
+  WEFT_RARE void leave_channel();
 
   QueuePair& qp_;
   Channel* channel_ = nullptr;  // Null until a requester has said where it starts.

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/inlining.h"
 #include "base/safe_copy.h"
 
 namespace weft::device {
@@ -34,7 +35,7 @@ class WriteBatch {
     std::uint32_t pieces;
   };
 
-  void place();
+  WEFT_APART void place();
 
   SafeCopier copier_;
   std::array<Write, kMostWrites> writes_;

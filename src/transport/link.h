@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 
+#include "base/inlining.h"
 #include "base/ip_address.h"
 #include "transport/frame.h"
 

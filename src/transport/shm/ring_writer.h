@@ -19,7 +19,7 @@ class RingWriter {
   // True if the reader has freed anything since the last look.
   bool reclaim();
   // Copies into the file the payloads that the reader was to fetch from this memory.
-  void spill(const Recall& recall);
+  WEFT_RARE void spill(const Recall& recall);
 
   [[nodiscard]] Ring& ring() const { return *ring_; }
   [[nodiscard]] std::uint64_t slot() const { return slot_; }
@@ -32,7 +32,8 @@ class RingWriter {
   };
 
   [[nodiscard]] Place way_for(const iovec& piece, Loan loan, Reference& reference) const;
-  std::optional<std::uint32_t> add_to_data(const Frame& frame, std::span<const iovec> payload, Loan loan);
+  WEFT_APART std::optional<std::uint32_t> add_to_data(const Frame& frame, std::span<const iovec> payload,
+                                                      Loan loan);
   std::optional<std::uint32_t> reserve_data(std::uint32_t size);
   std::uint32_t publish(const Frame& frame, std::uint32_t length, Place place, const iovec& lent = {});
   Cell& next_cell() { return ring_->cells[produced_ % Ring::kCells]; }

@@ -16,7 +16,8 @@ class ShmLink final : public Link, private DirectAccess, private Watcher {
   ~ShmLink() override;
 
   [[nodiscard]] Kind kind() const override { return Kind::kShm; }
-  std::optional<std::uint32_t> send(const Frame& frame, std::span<const iovec> payload, Loan loan) override;
+  WEFT_HOT_ENTRY std::optional<std::uint32_t> send(const Frame& frame, std::span<const iovec> payload,
+                                                   Loan loan) override;
   bool flush() override;
   [[nodiscard]] bool gathers() const override { return false; }
   void recall(const Recall& recall) override { writer_.spill(recall); }
@@ -40,10 +41,10 @@ class ShmLink final : public Link, private DirectAccess, private Watcher {
 
   bool on_ready(int fd, std::uint32_t events) override;
   bool read_socket();
-  bool serve();
+  WEFT_APART WEFT_HOT_ENTRY bool serve();
   void read_ring();
   void ring_doorbell();
-  void lose(int error, const std::string& cause);
+  WEFT_RARE void lose(int error, const std::string& cause);
 
   Fd socket_;
   Hub& hub_;

@@ -1,0 +1,7 @@
+#pragma once
+
+// The path of a message crosses some forty small functions, whose calls cost as much as their work. So its
+// entries take in all that they call, except what is marked as rare or as long enough to stand apart.
+#define WEFT_HOT_ENTRY [[gnu::flatten]]
+#define WEFT_RARE [[gnu::cold, gnu::noinline]]
+#define WEFT_APART [[gnu::noinline]]
