@@ -7,6 +7,7 @@ add_executable(verbs_test
   extended_test.cpp
   footprint_test.cpp
   memory_test.cpp
+  mixed_traffic_test.cpp
   moved_pages_test.cpp
   peer_failure_test.cpp
   progress_test.cpp
