@@ -153,7 +153,7 @@ TEST_F(TcpHosts, ASilentHostFailsTheSendAfterTenSeconds) {
   };
   const Peer warm(wait_out(true));
   warm.meet();
-  filter_input(1, "drop");
+  for (const int host : {0, 1}) filter_input(host, "drop");
   const Peer cold(wait_out(false));
   cold.meet();
   warm.meet();
