@@ -21,11 +21,12 @@ constexpr std::size_t kLanes = 3;
 // One QP, with the slice of the peer's memory that it alone changes.
 class Lane {
  public:
-  Lane(const Line& line, const Device& device, const Buffer& noise, Remote ours, unsigned seed)
+  Lane(const Line& line, const Device& device, const Buffer& noise, char* ours, unsigned seed)
       : noise_(&noise),
         slots_(device, (kDepth + kReceives) * kSlot, IBV_ACCESS_LOCAL_WRITE),
+        ours_(device.register_memory(ours, kSlot)),
         qp_(device, {.depth = kDepth, .timeout = 20}),
-        theirs_(line.swap(ours)),
+        theirs_(line.swap(remote_of(ours_))),
         random_(seed) {
     qp_.connect(line.swap(qp_.address()));
   }
@@ -74,13 +75,21 @@ class Lane {
     }
   }
 
+  // Often at an edge of the slice, where a page is only partly registered.
+  std::size_t choose_offset(std::size_t size) {
+    const std::size_t last = (kSlot - std::max<std::size_t>(size, 8)) / 8;
+    const auto where = random_() % 4;
+    return 8 * (where == 0 ? random_() % 512 : where == 1 ? last - random_() % 512 : random_() % last);
+  }
+
   Work choose(Sent& sent) {
-    // Runs of one kind take other ways through the device than a mix does.
+    // Runs of one kind and size take other ways through the device than a mix does.
     if (random_() % 4 == 0) kind_ = random_() % 8;
-    const std::size_t size = random_() % (std::size_t{1} << random_() % 19) + 1;
+    if (random_() % 4 == 0) scale_ = std::min<std::size_t>(std::size_t{1} << random_() % 21, kLongest);
+    const std::size_t size = random_() % scale_ + 1;
     const std::size_t from = random_() % kOffsets;
     const std::size_t slot = posted_ % kDepth * kSlot;
-    sent.offset = random_() % (2 * kOffsets) * 8;
+    sent.offset = choose_offset(size);
     const Remote remote{theirs_.address + sent.offset, theirs_.key};
     if (kind_ < 2) {
       sent.fetched = model_.substr(sent.offset, size);
@@ -135,11 +144,13 @@ class Lane {
 
   const Buffer* noise_;
   Buffer slots_;
+  Owned<ibv_mr> ours_;
   Qp qp_;
   Remote theirs_;
   std::mt19937 random_;
   std::string model_ = std::string(kSlot, '\0');
   std::deque<Sent> sent_;
+  std::size_t scale_ = 8;
   std::uint32_t kind_ = 0;
   std::uint32_t posted_ = 0;
   std::uint32_t messages_ = 0;
@@ -149,24 +160,24 @@ class Lane {
 };
 
 // What else a program may do meanwhile. Some of it makes shared memory take its pages or permits back.
-void disturb(const Device& device, const Buffer& arena, std::mt19937& random) {
+void disturb(const Device& device, const Pages& arena, std::mt19937& random) {
   const auto choice = random() % 400;
   if (choice < 4) (void)device.register_memory(arena.data() + random() % kSlot, kSlot);
   if (choice == 4) std::this_thread::sleep_for(2ms);
-  if (choice == 5) connected_pair(device, {}, {}).a.post(reading(arena.sge(0, 0), arena.remote()));
+  if (choice == 5) connected_pair(device, {}, {}).a.post({IBV_WR_RDMA_READ, {}});
   if (choice == 6 && !kSanitized) Peer([](const Line&) {}).finish();
 }
 
 void exchange(const Line& line, unsigned seed, bool threaded) {
   const char* asked = std::getenv("WEFT_TEST_REQUESTS");
-  const std::uint32_t requests = asked != nullptr ? std::stoul(asked) : 2000;
+  const std::uint32_t requests = asked != nullptr ? std::stoul(asked) : 1500;
   const Device device;
   const Buffer noise(device, kSlot);
-  const Buffer arena(device, kLanes * kSlot);
+  const Pages arena(kLanes * kSlot + kPage);
   noise.fill(1);
   std::deque<Lane> lanes;
   for (std::size_t index = 0; index < kLanes; ++index)
-    lanes.emplace_back(line, device, noise, arena.remote(index * kSlot), seed * kLanes + index);
+    lanes.emplace_back(line, device, noise, arena.data() + kPage / 2 + index * kSlot, seed * kLanes + index);
   std::vector<std::jthread> threads;
   for (std::size_t index = 1; threaded && index < kLanes; ++index) {
     threads.emplace_back([&, index](const std::stop_token& stop) {

@@ -137,28 +137,32 @@ void expect_data_before(Sign sign) {
     }
   };
   Peer target([&](const Line& line) {
-    const Side side(line, kLongest + kPage);
+    const Side side(line, kPage);
+    // Writes touch one edge or the other, where a page is only partly registered.
+    const Pages pages(kLongest + kPage);
+    const auto region = side.device.register_memory(pages.data() + kPage / 2, kLongest);
     each_message([&](std::size_t size, char value) {
-      char& watched = side.buffer.data()[sign == Sign::kLastByte ? size - 1 : kLongest];
+      const std::size_t offset = value % 2 == 0 ? 0 : kLongest - size;
+      char* start = static_cast<char*>(region->addr) + offset;
+      char& watched = sign == Sign::kLastByte ? start[size - 1] : *side.buffer.data();
       watched = 0;
-      if (sign == Sign::kSend) side.qp.receive(side.buffer.sge(kLongest));
-      line.tell(true);
+      if (sign == Sign::kSend) side.qp.receive(side.buffer.sge());
+      line.tell(Remote{remote_of(region).address + offset, region->rkey});
       if (sign == Sign::kSend) (void)side.qp.received();
       for (int spins = 0; peek(watched) != value; ++spins) {
-        if (spins > 200'000) std::this_thread::sleep_for(10us);
+        if (spins > 20'000) std::this_thread::sleep_for(10us);
       }
-      EXPECT_TRUE(is_all(side.buffer.view(0, size), value)) << size << " bytes";
+      EXPECT_TRUE(is_all({start, size}, value)) << size << " bytes";
     });
     line.meet();
   });
   const Side side(target, kLongest);
   each_message([&](std::size_t size, char value) {
     std::memset(side.buffer.data(), value, size);
-    (void)target.hear<bool>();
-    side.qp.post(writing(side.buffer.sge(0, size), side.remote));
+    side.qp.post(writing(side.buffer.sge(0, size), target.hear<Remote>()));
     if (sign != Sign::kLastByte) {
-      side.qp.complete(Work(sign == Sign::kSend ? IBV_WR_SEND : IBV_WR_RDMA_WRITE, {side.buffer.sge(0, 1)},
-                            {side.remote.address + kLongest, side.remote.key}));
+      side.qp.complete(
+          Work(sign == Sign::kSend ? IBV_WR_SEND : IBV_WR_RDMA_WRITE, {side.buffer.sge(0, 1)}, side.remote));
     }
     EXPECT_EQ(side.qp.sent().status, IBV_WC_SUCCESS);
   });
