@@ -10,8 +10,7 @@ constexpr int kFirstSubnet = 100;
 
 }  // namespace
 
-void lose_packets(const TwoHosts& hosts, double share, const std::string& interface,
-                  const std::string& protocol) {
+std::string loss_script(double share, const std::string& interface, const std::string& protocol) {
   constexpr int kChances = 100'000;
   std::ostringstream script;
   script << "ethtool -K "
@@ -20,7 +19,12 @@ void lose_packets(const TwoHosts& hosts, double share, const std::string& interf
          << "add rule inet loss input iifname " << interface << (protocol.empty() ? "" : " meta l4proto ")
          << protocol << " numgen random mod " << kChances + 1 << " < " << std::lround(share * kChances)
          << " counter drop'";
-  for (const int host : {0, 1}) hosts.administer(host, script.str());
+  return script.str();
+}
+
+void lose_packets(const TwoHosts& hosts, double share, const std::string& interface,
+                  const std::string& protocol) {
+  for (const int host : {0, 1}) hosts.administer(host, loss_script(share, interface, protocol));
 }
 
 void spread_over_paths(const TwoHosts& hosts, int paths, const std::string& rate) {

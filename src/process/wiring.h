@@ -12,6 +12,9 @@ namespace weft::process {
 void lose_packets(const TwoHosts& hosts, double share, const std::string& interface = TwoHosts::kInterface,
                   const std::string& protocol = "");
 
+// The shell commands that do so in the namespace where they run.
+std::string loss_script(double share, const std::string& interface, const std::string& protocol);
+
 // Routes between the hosts' usual addresses over so many further links, path0 and up, choosing one by a hash
 // of the ports. Each has this rate, written as for tc.
 void spread_over_paths(const TwoHosts& hosts, int paths, const std::string& rate);

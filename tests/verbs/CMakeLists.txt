@@ -1,5 +1,5 @@
 # The behaviour suite. It links to the system's libibverbs, and `weft run` puts Weft in its place.
-set(transports tcp shm)
+set(transports tcp shm spray)
 
 add_executable(verbs_test
   completion_test.cpp
@@ -36,7 +36,7 @@ target_link_libraries(weft_verbs_harness PUBLIC weft_test_support GTest::gtest i
 
 # Gives CTest the cases that match FILTER, each started with `weft run FLAGS`.
 function(weft_verbs_cases name filter)
-  set_target_properties(verbs_test PROPERTIES CROSSCOMPILING_EMULATOR "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft;run;${ARGN};--")
+  set_target_properties(verbs_test PROPERTIES CROSSCOMPILING_EMULATOR "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft;run;${ARGN}")
   gtest_discover_tests(verbs_test
     TEST_PREFIX verbs.${name}.
     TEST_FILTER ${filter}
@@ -53,6 +53,7 @@ foreach(transport IN LISTS transports)
   list(JOIN foreign ":" foreign)
   weft_verbs_cases(${transport} "-${foreign}" --transport ${transport})
 endforeach()
+weft_verbs_cases(lossy "-Shm*:Tcp*" --transport spray --encrypt env LOSE_UDP=0.05)
 weft_verbs_cases(infiniband "Addressing.*:Datagram*:Multicast.*:QpStates.*:Queries.*:WeftDevice.*:Xrc.*" --transport auto --link-layer infiniband)
 
 weft_test(pyverbs SOURCES pyverbs_test.cpp USES nlohmann_json::nlohmann_json TIMEOUT 240)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "process/wiring.h"
+
 namespace weft::test {
 namespace {
 
@@ -34,6 +36,12 @@ int main(int argc, char** argv) {
   if (on_weft()) {
     use_fresh_key();
     network_is_private = enter_private_network();
+  }
+  if (const char* share = std::getenv("LOSE_UDP"); share != nullptr && !GTEST_FLAG_GET(list_tests)) {
+    if (!network_is_private) return std::puts("[  SKIPPED ] losing packets needs a private network"), 0;
+    const std::string script = weft::process::loss_script(std::stod(share), "lo", "udp");
+    const auto outcome = weft::process::run({{"sh", "-ec", "PATH=$PATH:/usr/sbin:/sbin; " + script}});
+    if (!outcome.ok()) return std::fputs(outcome.err.c_str(), stderr), 1;
   }
   return RUN_ALL_TESTS();
 }

@@ -1,0 +1,1 @@
+weft_test(udp SOURCES udp_test.cpp USES weft_transport weft_spray_session)
