@@ -32,6 +32,7 @@ class Paths {
   Paths(PathSpace space, std::uint64_t seed);
 
   [[nodiscard]] const PathSpace& space() const { return space_; }
+  [[nodiscard]] unsigned usable() const { return space_.size() - static_cast<unsigned>(shunned_.count()); }
   // False while every path of the rail is shunned.
   [[nodiscard]] bool is_usable(Time now, unsigned rail);
   Path choose(Time now, unsigned rail = kAnyRail);

@@ -15,9 +15,12 @@ class Ring {
   Item& operator[](std::uint64_t index) { return items_[(head_ + index) & (capacity_ - 1)]; }
   const Item& operator[](std::uint64_t index) const { return items_[(head_ + index) & (capacity_ - 1)]; }
 
-  void push(const Item& item) {
+  void reserve(std::uint32_t size) {
+    while (capacity_ < size) grow();
+  }
+  void push(Item item) {
     if (size_ == capacity_) grow();
-    (*this)[size_++] = item;
+    (*this)[size_++] = std::move(item);
   }
   void pop() {
     ++head_;
@@ -29,7 +32,7 @@ class Ring {
   void grow() {
     const std::uint32_t capacity = capacity_ == 0 ? 4 : 2 * capacity_;
     auto items = std::make_unique<Item[]>(capacity);
-    for (std::uint32_t index = 0; index < size_; ++index) items[index] = (*this)[index];
+    for (std::uint32_t index = 0; index < size_; ++index) items[index] = std::move((*this)[index]);
     items_ = std::move(items);
     capacity_ = capacity;
     head_ = 0;

@@ -40,14 +40,12 @@ Range Sender::next_range(std::uint32_t most_bytes) {
     return Range{begin, std::min(end, begin + most_bytes)};
   };
   if (!lost_.empty()) {
-    ++counters_.resent_packets;
     const Range range = cut(lost_.front().begin, lost_.front().end);
     lost_.erase_before(range.end);
     return range;
   }
   if (probe_due_) {
     // The oldest packet is the likeliest to be lost. It stays in flight, for it may only be slow.
-    ++counters_.resent_packets;
     return cut(std::max(sent_[0].offset, complete_), sent_[0].offset + sent_[0].size);
   }
   const Range range = cut(next_offset_, std::min(end_, complete_ + profile_.stream_window_bytes));
@@ -56,6 +54,10 @@ Range Sender::next_range(std::uint32_t most_bytes) {
 }
 
 Segment Sender::send(Time now, Path path, std::uint32_t most_bytes, bool first_of_burst) {
+  if (!lost_.empty() || probe_due_) {
+    ++counters_.resent_packets;
+    ++resent_packets_;
+  }
   const Range range = next_range(most_bytes);
   Segment segment{.number = next_number(),
                   .offset = range.begin,
@@ -242,7 +244,7 @@ void Sender::on_timer(Time now) {
   retire(now);
   if (sent_.empty() || now < probe_deadline()) return;
   probe_due_ = true;
-  ++probes_;
+  if (probes_ < UINT16_MAX) ++probes_;
   ++counters_.probes;
   paths_.shun(now, sent_[0].path, shun_duration());
   if (probes_ > 1) paths_.forget_good_paths();

@@ -35,6 +35,8 @@ class Sender {
   [[nodiscard]] std::uint64_t in_flight_bytes() const { return in_flight_bytes_; }
   [[nodiscard]] double window_bytes() const;
   [[nodiscard]] std::uint32_t unanswered_probes() const { return probes_; }
+  [[nodiscard]] Time round_trip() const { return timing_.round_trip(); }
+  [[nodiscard]] std::uint32_t resent_packets() const { return resent_packets_; }
   [[nodiscard]] Paths& paths() { return paths_; }
   [[nodiscard]] const Paths& paths() const { return paths_; }
 
@@ -46,6 +48,10 @@ class Sender {
 
   // False, with nothing changed, if it acknowledges bytes that were never sent.
   bool on_ack(Time now, const Ack& ack);
+  // The peer has the stream up to here, as was learnt in some other way.
+  void on_complete(Time now, std::uint64_t offset) {
+    if (offset > complete_) on_ack(now, {.complete = offset, .credit_bytes = credit_bytes_});
+  }
   // A congested switch has reported this packet straight back.
   void on_signal(Time now, std::uint64_t number, bool trimmed, Time queue_delay);
   // The host itself could not send on this rail.
@@ -105,7 +111,8 @@ class Sender {
   Time paced_until_ = 0;
   std::uint32_t credit_bytes_ = Ack::kNoCreditLimit;
   std::uint32_t unasked_bytes_ = 0;
-  std::uint32_t probes_ = 0;
+  std::uint32_t resent_packets_ = 0;
+  std::uint16_t probes_ = 0;
   bool probe_due_ = false;
 };
 

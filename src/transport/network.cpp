@@ -38,6 +38,9 @@ Network::Network(const Settings& settings, const Interfaces& interfaces, Reactor
 
 Network::~Network() = default;
 
+// Spray follows the key file.
+const auth::Signer& Network::signer() const { return spray_ ? spray_->signer() : signer_; }
+
 void Network::shut_down() {
   if (spray_) spray_->shut_down();
 }

@@ -32,7 +32,7 @@ class Network final : private Watcher {
   void shut_down();
 
   [[nodiscard]] const std::vector<std::uint16_t>& ports() const { return ports_; }
-  [[nodiscard]] const auth::Signer& signer() const { return signer_; }
+  [[nodiscard]] const auth::Signer& signer() const;
   shm::Hub& shared_memory() { return shared_memory_; }
 
  private:

@@ -45,12 +45,12 @@ void add_for_reading(const Fd& epoll, const Fd& fd) {
 }  // namespace
 
 void Reactor::Alarm::set(Instant deadline) {
-  auto node = entry_ ? reactor_.alarms_.extract(*entry_) : decltype(alarms_)::node_type();
+  if (entry_) spare_ = reactor_.alarms_.extract(*entry_);
   entry_.reset();
   if (deadline == kNever) return;
-  if (node) {
-    node.key() = deadline;
-    entry_ = reactor_.alarms_.insert(std::move(node));
+  if (spare_) {
+    spare_.key() = deadline;
+    entry_ = reactor_.alarms_.insert(std::move(spare_));
   } else {
     entry_ = reactor_.alarms_.emplace(deadline, this);
   }

@@ -70,6 +70,7 @@ class Reactor {
     Reactor& reactor_;
     std::function<void()> ring_;
     std::optional<std::multimap<Instant, Alarm*>::iterator> entry_;
+    std::multimap<Instant, Alarm*>::node_type spare_;  // So that only the first set() allocates.
   };
 
   Reactor(Lock& lock, HeldWork& held, int thread_count);

@@ -95,6 +95,7 @@ void run_with_faults(std::uint64_t seed, FaultTally& tally) {
       pair.pause_reader(end, dice.chance(0.1));
       if (dice.chance(0.2)) pair.session(end).set_datagram_bytes(300 + dice.below(8000));
       if (dice.chance(0.1)) pair.session(end).ping();
+      if (dice.chance(0.3)) pair.recall(end);
       if (dice.chance(0.1)) pair.commons(end).credits.set_capacity(1 + dice.below(100'000));
     }
     pair.run_for(dice.pick({options.delay * 3, options.delay * 30, 20 * kMillisecond, 1500 * kMillisecond}));

@@ -33,7 +33,6 @@ class Handshake : public ::testing::Test {
 
 TEST_F(Handshake, AgreesOnTheStrongerProtectionAndPairsRailsBySubnet) {
   there.protection = Protection::kTrusted;
-  here.protection = Protection::kEncrypted;
   there.address_count = here.address_count = 3;
   there.addresses[1] = IpAddress::v4(10, 1, 0, 1);
   there.addresses[2] = IpAddress::v4(10, 2, 0, 1);
@@ -43,14 +42,24 @@ TEST_F(Handshake, AgreesOnTheStrongerProtectionAndPairsRailsBySubnet) {
   ASSERT_EQ(run(caller), Verdict::kAccepted);
   const Terms ours = caller.terms();
   const Terms theirs = listeners_terms();
-  EXPECT_EQ(ours.protection, Protection::kEncrypted);
-  EXPECT_EQ(theirs.protection, Protection::kEncrypted);
+  EXPECT_EQ(ours.protection, Protection::kAuthenticated);
+  EXPECT_EQ(theirs.protection, Protection::kAuthenticated);
   EXPECT_EQ(ours.outgoing.session, theirs.outgoing.session);
   ASSERT_EQ(ours.rails.size(), 3);
   for (std::uint8_t rail = 0; rail < 3; ++rail) {
     EXPECT_EQ(ours.rails[rail], (Rail{IpAddress::v4(10, rail, 0, 1), IpAddress::v4(10, rail, 0, 2)}));
     EXPECT_EQ(theirs.rails[rail], (Rail{ours.rails[rail].remote, ours.rails[rail].local}));
   }
+}
+
+TEST_F(Handshake, BothEndsEncryptOrNeither) {
+  there.protection = Protection::kEncrypted;
+  Caller encrypting = call();
+  EXPECT_EQ(run(encrypting), Verdict::kNeverEncrypted);
+  std::swap(there.protection, here.protection);
+  Caller plain = call();
+  EXPECT_EQ(run(plain), Verdict::kOnlyEncrypted);
+  EXPECT_EQ(listener.waiting(), 0);
 }
 
 TEST_F(Handshake, KeepsNothingForAHelloOrForAStaleProof) {

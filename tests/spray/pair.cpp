@@ -83,22 +83,39 @@ void Pair::queue_messages(int from) {
   for (; end.queued < end.posted.size(); ++end.queued) {
     const MessageHeader& header = end.posted[end.queued];
     if (end.session->room() < std::max(header.payload_bytes, 1U)) return;
-    const std::byte* next = payload(from, end.queued).data();
-    for (const std::span<std::byte> part : end.session->draft(header)) {
-      std::copy_n(next, part.size(), part.data());
-      next += part.size();
+    const Bytes bytes = payload(from, end.queued);
+    if (dice_.chance(0.5)) {
+      const Bytes lent = end.lent.emplace_back(bytes.begin(), bytes.end());
+      const std::size_t cut = dice_.below(lent.size() + 1);
+      end.session->lend(header, std::array{lent.first(cut), lent.subspan(cut)}, 0);
+    } else {
+      const Outbox::Parts parts = end.session->draft(header);
+      std::ranges::copy(bytes.first(parts[0].size()), parts[0].begin());
+      std::ranges::copy(bytes.last(parts[1].size()), parts[1].begin());
+      end.session->commit(header);
     }
-    end.session->commit(header);
+    end.records.push_back({end.session->sender().end(), end.delivered});
   }
+}
+
+void Pair::recall(int from) {
+  session(from).recall([](std::uint32_t /*lender*/, Bytes /*bytes*/) { return true; });
+  for (std::vector<std::byte>& bytes : ends_[from]->lent) std::ranges::fill(bytes, std::byte{0xee});
+  ends_[from]->lent.clear();
 }
 
 void Pair::read_messages(int to) {
   constexpr std::uint32_t kReadWhole = 2000;
   End& end = *ends_[to];
   Inbox& inbox = end.session->inbox();
-  while (const MessageHeader* header = end.paused ? nullptr : inbox.current()) {
+  while (const MessageHeader* header = end.paused ? nullptr : end.session->next_message(now_)) {
     insist(end.delivered < ends_[1 - to]->queued, "a message came that was never sent");
-    insist(*header == ends_[1 - to]->posted[end.delivered], "a header came changed, twice or out of order");
+    const MessageHeader& posted = ends_[1 - to]->posted[end.delivered];
+    insist(header->words == posted.words && header->payload_bytes == posted.payload_bytes,
+           "a header came changed, twice or out of order");
+    const std::size_t answered = ends_[1 - to]->records[end.delivered].answers;
+    insist(answered == 0 || end.session->sender().complete() >= end.records[answered - 1].end,
+           "a loan outlasted the answer to it");
     const std::uint32_t size = header->payload_bytes;
     end.target.resize(size);
     const std::byte* arrived = end.target.data();

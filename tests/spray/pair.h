@@ -59,6 +59,8 @@ class Pair {
 
   void post(int from, const MessageHeader& header);
   void post(int from, std::uint32_t payload_bytes);  // With a header like a write's.
+  // Takes back the payloads that were lent, which are about half, and spoils them.
+  void recall(int from);
   void inject(Datagram datagram);
   // Gives a datagram to its session at once.
   Session::Outcome hand_over(Datagram datagram);
@@ -75,10 +77,16 @@ class Pair {
   [[nodiscard]] std::uint64_t bytes_placed_early() const { return bytes_placed_early_; }
 
  private:
+  struct Record {
+    std::uint64_t end;    // In the stream.
+    std::size_t answers;  // So many messages had come when it was queued.
+  };
   struct End {
     Commons commons;
     std::unique_ptr<Session> session;
     std::vector<MessageHeader> posted;
+    std::vector<Record> records;
+    std::deque<std::vector<std::byte>> lent;
     std::size_t queued = 0;
     std::size_t delivered = 0;
     std::vector<std::byte> target;

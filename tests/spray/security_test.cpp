@@ -69,8 +69,8 @@ TEST_P(Protected, ANewSharedKeyCutsOffAPeerUntilItHasItToo) {
 
 TEST(Keys, RollOverWithThePacketNumber) {
   const auto tag = [](unsigned life_bits, std::uint64_t number) {
-    std::array<std::byte, kTagBytes> bytes{};
-    Ciphers({}, life_bits).sign({}, number, {}, bytes.data());
+    std::array<std::byte, sizeof(PacketHeader) + kTagBytes> bytes{};
+    Ciphers({}, life_bits).seal({}, number, Protection::kAuthenticated, bytes);
     return bytes;
   };
   EXPECT_EQ(tag(4, 15), tag(22, 15));
@@ -108,7 +108,7 @@ TEST(Garbage, NeverCrashesATrustedSession) {
         datagram.bytes[place] = static_cast<std::byte>(dice.chance(0.9) ? 0 : dice.next());
       }
       broken += pair.hand_over(datagram) == Outcome::kBroken ? 1 : 0;
-      pair.session(datagram.to).inbox().current();
+      pair.session(datagram.to).next_message(pair.now());
     }
   }
   EXPECT_GT(broken, 100);

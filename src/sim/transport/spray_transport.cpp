@@ -149,6 +149,7 @@ std::unique_ptr<SprayTransport::Connection> SprayTransport::open(const Flow& flo
   const Path path = setup_.routes.path(flow.source, flow.destination);
   const double speed = path.source_gbps / setup_.topology.host_gbps();
   const spray::Profile& profile = profile_for(static_cast<std::uint32_t>(std::lround(path.rails * speed)));
+  // NOLINTNEXTLINE(modernize-make-unique): a receiver cannot be moved.
   return std::unique_ptr<Connection>(new Connection{
       .sender = {profile, make_control(profile), space, random_.next(), counters_},
       .receiver = {profile, credits_.empty() || speed > 1 ? nullptr : &credits_[flow.destination]},

@@ -32,10 +32,13 @@ std::array<OSSL_PARAM, 2> tag_parameter(std::byte* tag) {
   return {{OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, kTagBytes), OSSL_PARAM_END}};
 }
 
-void write_tag(EVP_CIPHER_CTX* context, std::byte* tag) {
-  int written = 0;
-  must_succeed(EVP_CipherFinal_ex(context, as_output(tag), &written));
-  must_succeed(EVP_CIPHER_CTX_get_params(context, tag_parameter(tag).data()));
+// Returns the place of the tag.
+std::byte* feed_datagram(EVP_CIPHER_CTX* context, Protection protection, std::span<std::byte> datagram) {
+  const std::span<std::byte> covered = datagram.first(datagram.size() - kTagBytes);
+  const std::size_t clear = protection == Protection::kEncrypted ? sizeof(PacketHeader) : covered.size();
+  feed(context, covered.first(clear), nullptr);
+  feed(context, covered.subspan(clear), covered.data() + clear);
+  return covered.data() + covered.size();
 }
 
 }  // namespace
@@ -79,32 +82,19 @@ EVP_CIPHER_CTX* Ciphers::begin(const Direction& direction, std::uint64_t number,
   return context;
 }
 
-void Ciphers::sign(const Direction& direction, std::uint64_t number, std::span<const Bytes> parts,
-                   std::byte* tag) {
+void Ciphers::seal(const Direction& direction, std::uint64_t number, Protection protection,
+                   std::span<std::byte> datagram) {
   EVP_CIPHER_CTX* context = begin(direction, number, true);
-  for (const Bytes part : parts) feed(context, part, nullptr);
-  write_tag(context, tag);
-}
-
-void Ciphers::encrypt(const Direction& direction, std::uint64_t number, Bytes header,
-                      std::span<const Bytes> body, std::byte* out) {
-  EVP_CIPHER_CTX* context = begin(direction, number, true);
-  feed(context, header, nullptr);
-  for (const Bytes part : body) {
-    feed(context, part, out);
-    out += part.size();
-  }
-  write_tag(context, out);
+  std::byte* tag = feed_datagram(context, protection, datagram);
+  int written = 0;
+  must_succeed(EVP_CipherFinal_ex(context, as_output(tag), &written));
+  must_succeed(EVP_CIPHER_CTX_get_params(context, tag_parameter(tag).data()));
 }
 
 bool Ciphers::open(const Direction& direction, std::uint64_t number, Protection protection,
                    std::span<std::byte> datagram) {
   EVP_CIPHER_CTX* context = begin(direction, number, false);
-  const std::span<std::byte> covered = datagram.first(datagram.size() - kTagBytes);
-  const std::size_t clear = protection == Protection::kEncrypted ? sizeof(PacketHeader) : covered.size();
-  feed(context, covered.first(clear), nullptr);
-  feed(context, covered.subspan(clear), covered.data() + clear);
-  std::byte* tag = covered.data() + covered.size();
+  std::byte* tag = feed_datagram(context, protection, datagram);
   must_succeed(EVP_CIPHER_CTX_set_params(context, tag_parameter(tag).data()));
   int written = 0;
   return EVP_CipherFinal_ex(context, as_output(tag), &written) == 1;

@@ -15,7 +15,7 @@ struct evp_cipher_ctx_st;
 
 namespace weft::spray {
 
-// In rising strength. Two ends that differ use the stronger.
+// In rising strength. Packets go unchecked only if both ends trust the network.
 enum class Protection : std::uint8_t { kTrusted, kAuthenticated, kEncrypted };
 
 // One direction of one session. Every handshake gives a new name.
@@ -40,10 +40,9 @@ class Ciphers {
   void replace_key(const auth::Key& key);
   void forget(const Direction& direction);
 
-  // Both write the tag. The first leaves the bytes as they are; the second writes the body before it.
-  void sign(const Direction& direction, std::uint64_t number, std::span<const Bytes> parts, std::byte* tag);
-  void encrypt(const Direction& direction, std::uint64_t number, Bytes header, std::span<const Bytes> body,
-               std::byte* out);
+  // Writes the tag at the end of a whole datagram, and encrypts its body in place if it is to be.
+  void seal(const Direction& direction, std::uint64_t number, Protection protection,
+            std::span<std::byte> datagram);
   // Checks a whole datagram, and decrypts its body in place if it is encrypted.
   [[nodiscard]] bool open(const Direction& direction, std::uint64_t number, Protection protection,
                           std::span<std::byte> datagram);

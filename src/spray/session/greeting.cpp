@@ -102,7 +102,7 @@ Bytes Caller::question() { return wire_bytes(add_tag(signer_, greeting_)); }
 bool Caller::on_greeting(const Greeting& answer) {
   if (verdict_ != Verdict::kPending || answer.caller.nonce != greeting_.caller.nonce) return false;
   if (answer.step == Step::kRefusal) {
-    const bool known = answer.refusal > Verdict::kAccepted && answer.refusal <= Verdict::kOtherTransport;
+    const bool known = answer.refusal > Verdict::kAccepted && answer.refusal <= Verdict::kNeverEncrypted;
     verdict_ = known ? answer.refusal : Verdict::kNotWeft;
     peer_version_ = answer.version;
     return false;
@@ -138,6 +138,10 @@ std::optional<Greeting> Listener::answer(Time now, const Greeting& question, con
   // Otherwise whoever was called could pass the conversation on to another process that has the key.
   if (question.listener.port != self.port || question.listener.addresses[0] != self.addresses[0]) {
     return refuse(question, Verdict::kOtherAddress);
+  }
+  const bool encrypts = self.protection == Protection::kEncrypted;
+  if (encrypts != (question.caller.protection == Protection::kEncrypted)) {
+    return refuse(question, encrypts ? Verdict::kOnlyEncrypted : Verdict::kNeverEncrypted);
   }
   Greeting reply = question;
   reply.step = Step::kCookie;

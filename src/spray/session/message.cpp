@@ -8,7 +8,7 @@
 namespace weft::spray {
 namespace {
 
-using Fields = std::array<std::uint32_t, MessageHeader::kWords + 1>;
+using Fields = std::array<std::uint32_t, MessageHeader::kWords + 2>;
 using FieldMask = std::uint16_t;
 
 }  // namespace

@@ -12,10 +12,13 @@ namespace weft::spray {
 // differs from that of the previous message.
 struct MessageHeader {
   static constexpr std::size_t kWords = 12;
-  static constexpr std::size_t kLongestEncoding = 2 + 5 * (kWords + 1);
+  static constexpr std::size_t kLongestEncoding = 2 + 5 * (kWords + 2);
 
   std::array<std::uint32_t, kWords> words{};
   std::uint32_t payload_bytes = 0;
+  // The session sets this to the low bits of what it has of the opposite stream. An acknowledgement that says
+  // the same may be lost, but a message that answers a payload must end that payload's loan.
+  std::uint32_t complete = 0;
 
   bool operator==(const MessageHeader&) const = default;
 };

@@ -62,9 +62,22 @@ std::size_t Session::room() const {
   return bytes < kLeastRoom ? 0 : bytes;
 }
 
-void Session::commit(const MessageHeader& header) {
-  outbox_.commit(header);
+void Session::commit(MessageHeader header) {
+  outbox_.commit(stamp(header));
   sender_.extend(outbox_.end() - sender_.end());
+}
+
+void Session::lend(MessageHeader header, std::span<const Bytes> payload, std::uint32_t lender) {
+  outbox_.lend(stamp(header), payload, lender);
+  sender_.extend(outbox_.end() - sender_.end());
+}
+
+const MessageHeader* Session::next_message(Time now) {
+  const MessageHeader* header = inbox_.current();
+  if (header == nullptr || outbox_.size() == 0) return header;
+  sender_.on_complete(now, widen(header->complete, sender_.complete()).value_or(0));
+  outbox_.forget_before(sender_.complete());
+  return header;
 }
 
 Session::Outcome Session::on_datagram(Time now, std::span<std::byte> datagram, bool marked,
@@ -190,26 +203,19 @@ void Session::write_packet(Burst& burst, const Segment& segment, Bytes ack) {
       .connection = peer_connection_,
       .number = static_cast<std::uint32_t>(segment.number),
       .offset = static_cast<std::uint32_t>(segment.offset)};
-  const Outbox::Parts stream =
-      segment.size == 0 ? Outbox::Parts{} : outbox_.bytes({segment.offset, segment.end()});
+  // A tag must be made from a copy, for a program may change what it has lent.
+  const bool sealed = protection_ != Protection::kTrusted;
+  const auto add = [&](Bytes part) {
+    if (!sealed && part.size() > kCopiedBytes) return burst.add(part);
+    copy_bytes(burst.extend(part.size()), part.data(), part.size());
+  };
   std::byte* start = burst.extend(sizeof(header));
   std::memcpy(start, &header, sizeof(header));
-
-  if (protection_ == Protection::kEncrypted) {
-    const std::array<Bytes, 3> body{ack, stream[0], stream[1]};
-    return commons_.ciphers.encrypt(outgoing_, segment.number, bytes_of(header), body,
-                                    burst.extend(header.length - sizeof(header)));
-  }
-  std::ranges::copy(ack, burst.extend(ack.size()));
-  std::array<Bytes, 3> parts{Bytes(start, sizeof(header) + ack.size()), stream[0], stream[1]};
-  if (segment.size <= kCopiedBytes) {
-    for (const Bytes part : stream) std::ranges::copy(part, burst.extend(part.size()));
-    parts = {Bytes(start, parts[0].size() + segment.size)};
-  }
-  burst.add(parts[1]);
-  burst.add(parts[2]);
-  if (protection_ == Protection::kTrusted) return;
-  commons_.ciphers.sign(outgoing_, segment.number, parts, burst.extend(kTagBytes));
+  add(ack);
+  outbox_.visit({segment.offset, segment.end()}, add);
+  if (!sealed) return;
+  burst.extend(kTagBytes);
+  commons_.ciphers.seal(outgoing_, segment.number, protection_, {start, header.length});
 }
 
 void Session::on_timer(Time now) {

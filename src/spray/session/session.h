@@ -45,9 +45,17 @@ class Session {
 
   // The payload that a new message should not exceed. Less than a few packets' worth counts as none.
   [[nodiscard]] std::size_t room() const;
-  // The message counts once its payload is filled in and commit() is called.
-  Outbox::Parts draft(const MessageHeader& header) { return outbox_.draft(header); }
-  void commit(const MessageHeader& header);
+  // As the outbox's. A loan has ended by the time that next_message() gives any answer to its message.
+  Outbox::Parts draft(MessageHeader header) { return outbox_.draft(stamp(header)); }
+  void commit(MessageHeader header);
+  void lend(MessageHeader header, std::span<const Bytes> payload, std::uint32_t lender);
+  template <typename Wanted>
+  void recall(Wanted wanted) {
+    outbox_.recall(wanted);
+  }
+
+  // As Inbox::current(). The inbox has the rest.
+  const MessageHeader* next_message(Time now);
   [[nodiscard]] Inbox& inbox() { return inbox_; }
 
   // Decrypts in place. The keeper is as for Inbox::add().
@@ -71,6 +79,10 @@ class Session {
   [[nodiscard]] std::size_t overhead_bytes() const { return sizeof(PacketHeader) + tag_bytes(); }
   [[nodiscard]] Direction incoming() const { return {outgoing_.session, outgoing_.from_caller ^ 1}; }
   [[nodiscard]] std::size_t burst_limit(const Burst& burst) const;
+  const MessageHeader& stamp(MessageHeader& header) const {
+    header.complete = static_cast<std::uint32_t>(receiver_.complete());
+    return header;
+  }
   void make_way_for(Time now, std::uint64_t number);
   Outcome on_segment(Time now, const PacketHeader& header, std::uint64_t number, Bytes bytes, bool marked,
                      const Keeper& keeper);

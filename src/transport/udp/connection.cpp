@@ -26,6 +26,9 @@ constexpr Time kShrunkFor = 5 * kSecond;
 constexpr Time kLongestSilence = 120 * kSecond;
 constexpr Time kLongestLinger = 5 * kSecond;
 constexpr Time kFullQueuePause = 200 * spray::kMicrosecond;
+// Smaller pieces are cheaper to copy than to keep track of.
+constexpr std::size_t kSmallestLoan = 1024;
+constexpr const char* kExhaustedCause = "this process ran out of memory or descriptors";
 constexpr const char* kEndedCause = "that process has ended or closed the device";
 
 }  // namespace
@@ -37,11 +40,8 @@ class Connection::Handle final : public Link {
   ~Handle() override {
     connection_.owner_ = nullptr;
     connection_.has_link_ = false;
-    try {
-      connection_.set_alarm(connection_.busy_at_ = spray_now());
-    } catch (const std::bad_alloc&) {
-      // The peer's next ping will do what the alarm would have.
-    }
+    connection_.recall({.end = ~std::uintptr_t{0}});
+    connection_.set_alarm(connection_.busy_at_ = spray_now());
   }
 
   [[nodiscard]] Kind kind() const override { return Kind::kSpray; }
@@ -55,7 +55,7 @@ class Connection::Handle final : public Link {
     return sender.unsent_bytes() == 0;
   }
   [[nodiscard]] bool gathers() const override { return true; }
-  void recall(const Recall& /*recall*/) override {}  // Every payload is copied at once.
+  void recall(const Recall& recall) override { connection_.recall(recall); }
   void resume() override {
     connection_.paused_ = false;
     connection_.set_alarm(spray_now());
@@ -64,6 +64,12 @@ class Connection::Handle final : public Link {
   bool responsive() override {
     connection_.ping(spray_now());
     return std::exchange(connection_.heard_, false) || connection_.is_local();
+  }
+  [[nodiscard]] Condition condition() const override {
+    const spray::Sender& sender = connection_.session_.sender();
+    return {.paths = sender.paths().usable(),
+            .round_trip_us = static_cast<std::uint32_t>(sender.round_trip() / spray::kMicrosecond),
+            .retransmissions = sender.resent_packets()};
   }
 
  private:
@@ -81,6 +87,7 @@ Connection::Connection(Workshop& shop, const spray::Terms& terms, std::function<
       peer_connection_(terms.peer_connection),
       peer_port_(terms.peer_port) {
   measure_path();
+  set_alarm(next_ping());  // From here on, setting it needs no memory.
 }
 
 std::unique_ptr<Link> Connection::make_link(LinkOwner& owner) {
@@ -112,19 +119,39 @@ std::optional<std::uint32_t> Connection::send(const Frame& frame, std::span<cons
   spray::MessageHeader header{std::bit_cast<Words>(bare),
                               static_cast<std::uint32_t>(std::min<std::size_t>(frame.length, room))};
   const std::uint32_t taken = header.payload_bytes;
-  if (!fill(session_.draft(header), payload, loan)) {
-    if (frame.op != Op::kResponse) {
-      fail(ECONNRESET, "this process unmapped a buffer while it was being sent");
-      return frame.length;
-    }
+  if (loan == Loan::kBorrowed && taken >= kSmallestLoan * std::max(payload.size(), 1UL)) {
+    lend(header, payload, frame.from_qp);
+  } else if (fill(session_.draft(header), payload, loan)) {
+    session_.commit(header);
+  } else if (frame.op == Op::kResponse) {
     header = {std::bit_cast<Words>(spoil(frame))};
     session_.draft(header);
+    session_.commit(header);
+  } else {
+    fail(ECONNRESET, "this process unmapped a buffer while it was being sent");
+    return frame.length;
   }
-  session_.commit(header);
   // Whole bursts leave while their bytes are still in the cache.
   if (session_.sender().unsent_bytes() >= spray::Burst::kMostBytes)
     transmit(spray_now(), spray::Burst::kMostBytes);
   return taken;
+}
+
+void Connection::lend(const spray::MessageHeader& header, std::span<const iovec> payload, std::uint32_t qp) {
+  const Pieces pieces(payload, header.payload_bytes);
+  std::array<spray::Bytes, kMostPieces> lent;
+  std::ranges::transform(pieces, lent.begin(),
+                         [](const iovec& piece) { return spray::Bytes(start_of(piece), piece.iov_len); });
+  session_.lend(header, std::span(lent).first(pieces.size()), qp);
+}
+
+void Connection::recall(const Recall& recall) noexcept {
+  if (ended_) return;
+  try {
+    session_.recall([&](std::uint32_t qp, spray::Bytes bytes) { return recall.covers(qp, piece_of(bytes)); });
+  } catch (const std::bad_alloc&) {
+    fail(ECONNRESET, kExhaustedCause);
+  }
 }
 
 bool Connection::fill(const spray::Outbox::Parts& parts, std::span<const iovec> payload, Loan loan) {
@@ -194,10 +221,10 @@ void Connection::on_complaint(Time now, const Complaint& complaint) {
 }
 
 // True if the owner was given anything.
-bool Connection::deliver() {
+bool Connection::deliver(Time now) {
   spray::Inbox& inbox = session_.inbox();
   bool delivered = false;
-  while (const spray::MessageHeader* header = paused_ ? nullptr : inbox.current()) {
+  while (const spray::MessageHeader* header = paused_ ? nullptr : session_.next_message(now)) {
     auto frame = std::bit_cast<Frame>(header->words);
     frame.length = header->payload_bytes;
     if (frame.length > kLongestPayload) {
@@ -225,7 +252,7 @@ void Connection::serve(Time now) {
       session_.on_timer(now);
       keep_alive(now);
     }
-    if (owner_ != nullptr && deliver()) {
+    if (owner_ != nullptr && deliver(now)) {
       busy_at_ = now;
       owner_->end_of_input();
     }
@@ -236,7 +263,7 @@ void Connection::serve(Time now) {
     transmit(spray_now());
     if (!has_link_ && (is_settled() || now > busy_at_ + kLongestLinger)) close(now);
   } catch (const std::exception&) {
-    fail(ECONNRESET, "this process ran out of memory or descriptors");
+    fail(ECONNRESET, kExhaustedCause);
   }
   if (!ended_ || owner_ == nullptr) return;
   std::exchange(owner_, nullptr)->on_lost(error_, cause_);

@@ -60,11 +60,13 @@ class Connection {
   class Handle;
 
   std::optional<std::uint32_t> send(const Frame& frame, std::span<const iovec> payload, Loan loan);
+  void lend(const spray::MessageHeader& header, std::span<const iovec> payload, std::uint32_t qp);
+  void recall(const Recall& recall) noexcept;
   bool fill(const spray::Outbox::Parts& parts, std::span<const iovec> payload, Loan loan);
   void transmit(spray::Time now, std::size_t least_unsent_bytes = 0);
   void on_send_error(spray::Time now, int error, unsigned rail);
   void measure_path();
-  bool deliver();
+  bool deliver(spray::Time now);
   void keep_alive(spray::Time now);
   [[nodiscard]] spray::Time next_ping() const;
   void set_alarm(spray::Time at);

@@ -21,6 +21,10 @@ class Driver final : private Watcher {
   bool listen(std::uint16_t port);
   // The owner hears of the outcome later, never from inside this call.
   void dial(const Route& route, LinkOwner& owner);
+  const auth::Signer& signer() {
+    check_key(spray_now());
+    return shop_.commons.ciphers.signer();
+  }
   // For the background thread to call on itself.
   void move_near_cards() const;
   // Before the process ends, with it the only memory of what peers still lack: waits a moment for that to
