@@ -14,11 +14,25 @@ class Receiver {
  public:
   enum class Urgency : std::uint8_t { kNone, kLater, kSoon, kNow };
 
+  // All that must be kept of an idle one.
+  struct Bookmark {
+    std::uint64_t number = 0;
+    std::uint64_t offset = 0;
+  };
+
   // Both outlive it. With no pool, senders are not limited.
   Receiver(const Profile& profile, CreditPool* credits) : profile_(profile), credits_(credits) {}
   ~Receiver() { set_backlog(false); }
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
+
+  [[nodiscard]] bool is_idle() const { return beyond_.empty() && urgency_ == Urgency::kNone; }
+  [[nodiscard]] Bookmark bookmark() const { return {seen_.end(), complete_}; }
+  // Before any other call.
+  void resume(const Bookmark& bookmark) {
+    seen_ = SeenNumbers(bookmark.number);
+    complete_ = bookmark.offset;
+  }
 
   [[nodiscard]] const SeenNumbers& seen() const { return seen_; }
   [[nodiscard]] std::uint64_t complete() const { return complete_; }

@@ -12,6 +12,9 @@ namespace weft::spray {
 // was no replay, its sender will take it for lost.
 class SeenNumbers {
  public:
+  // All below `end` count as seen.
+  explicit SeenNumbers(std::uint64_t end = 0) : floor_(end), end_(end) {}
+
   [[nodiscard]] std::uint64_t end() const { return end_; }  // One past the highest.
 
   [[nodiscard]] bool contains(std::uint64_t number) const {

@@ -21,6 +21,17 @@ Sender::Sender(const Profile& profile, std::unique_ptr<CongestionControl> contro
       paths_(space, seed),
       timing_(profile.round_trip) {}
 
+Sender::Bookmark Sender::bookmark() const {
+  return {first_number_, end_, static_cast<std::uint32_t>(std::min(round_trip(), kSecond)), resent_packets_};
+}
+
+void Sender::resume(const Bookmark& bookmark) {
+  first_number_ = bookmark.number;
+  end_ = next_offset_ = complete_ = bookmark.offset;
+  if (bookmark.round_trip_ns != 0) timing_ = LossTiming(bookmark.round_trip_ns);
+  resent_packets_ = bookmark.resent_packets;
+}
+
 double Sender::window_bytes() const { return std::min<double>(control_->window_bytes(), credit_bytes_); }
 
 bool Sender::has_data() const {

@@ -23,14 +23,26 @@ struct SenderCounters {
 // After any call that is not const, ask ready() and deadline() again.
 class Sender {
  public:
+  // All that must be kept of one whose stream is wholly acknowledged.
+  struct Bookmark {
+    std::uint64_t number = 0;
+    std::uint64_t offset = 0;
+    std::uint32_t round_trip_ns = 0;
+    std::uint32_t resent_packets = 0;
+  };
+
   // The profile and the counters outlive it.
   Sender(const Profile& profile, std::unique_ptr<CongestionControl> control, PathSpace space,
          std::uint64_t seed, SenderCounters& counters);
+
+  [[nodiscard]] Bookmark bookmark() const;
+  void resume(const Bookmark& bookmark);  // Before any other call.
 
   void extend(std::uint64_t bytes) { end_ += bytes; }
   [[nodiscard]] std::uint64_t end() const { return end_; }
   [[nodiscard]] std::uint64_t unsent_bytes() const { return end_ - next_offset_; }
   [[nodiscard]] std::uint64_t complete() const { return complete_; }  // Acknowledged up to here.
+  [[nodiscard]] bool is_idle() const { return complete_ == end_ && sent_.empty(); }
   [[nodiscard]] std::uint64_t next_number() const { return first_number_ + sent_.size(); }
   [[nodiscard]] std::uint64_t in_flight_bytes() const { return in_flight_bytes_; }
   [[nodiscard]] double window_bytes() const;

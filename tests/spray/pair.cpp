@@ -24,7 +24,7 @@ std::uint64_t Chance::next() {
 
 PacketHeader Datagram::header() const { return load_bytes<PacketHeader>(bytes.data()); }
 
-Pair::Pair(const Options& options) : delay_(options.delay), dice_(options.seed) {
+Pair::Pair(const Options& options) : profile_(options.profile), delay_(options.delay), dice_(options.seed) {
   for (auto& end : ends_) {
     end = std::make_unique<End>(End{{Ciphers({}, options.key_life_bits), CreditPool(4 << 20)}});
   }
@@ -51,9 +51,8 @@ void Pair::shake_hands(const Options& options) {
   const std::optional<Terms> agreed = listener.terms(parties[1].connection);
   if (!agreed) throw std::runtime_error("the handshake failed");
   for (const int end : {0, 1}) {
-    ends_[end]->session =
-        std::make_unique<Session>(commons(end), end == 0 ? caller.terms() : *agreed, options.profile,
-                                  options.ports_per_rail, options.datagram_bytes);
+    ends_[end]->session = std::make_unique<Session>(commons(end), end == 0 ? caller.terms() : *agreed,
+                                                    profile_, options.ports_per_rail, options.datagram_bytes);
   }
 }
 
@@ -197,8 +196,8 @@ void Pair::run_for(Time duration) {
 
 bool Pair::is_finished() const {
   const auto done = [&](int from) {
-    const Sender& sender = ends_[from]->session->sender();
-    return ends_[1 - from]->delivered == ends_[from]->posted.size() && sender.complete() == sender.end();
+    return ends_[1 - from]->delivered == ends_[from]->posted.size() &&
+           ends_[from]->session->is_acknowledged();
   };
   return done(0) && done(1);
 }

@@ -102,6 +102,7 @@ class Pair {
   void transmit(int from);
   bool step(Time limit);
 
+  Profile profile_;
   Time delay_;
   Time now_ = kSecond;
   Chance dice_;

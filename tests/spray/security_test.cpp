@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <openssl/evp.h>
 
 #include <algorithm>
 
@@ -76,6 +77,32 @@ TEST(Keys, RollOverWithThePacketNumber) {
   EXPECT_EQ(tag(4, 15), tag(22, 15));
   EXPECT_NE(tag(4, 16), tag(22, 16));
   EXPECT_NE(tag(22, 15), tag(22, 16));
+}
+
+TEST(Keys, EveryPacketIsPlainAesGcmUnderTheDocumentedKeyAndNonce) {
+  constexpr std::uint64_t kNumber = (3 << 22) + 5;
+  const std::array<std::uint64_t, 4> name{7, 8, 1, 3};
+  const auth::Tag key = auth::Signer({}).sign("spray packet key", std::as_bytes(std::span(name)));
+  const std::array<unsigned char, 12> nonce{5, 0, 0xc0};
+  for (const Protection protection : {Protection::kAuthenticated, Protection::kEncrypted}) {
+    for (const int body : {0, 1, 128, 129, 5000}) {
+      std::vector<unsigned char> ours(16 + body + kTagBytes, 0x42);
+      std::vector<unsigned char> expected = ours;
+      Ciphers({}).seal({{7, 8}, 1}, kNumber, protection, std::as_writable_bytes(std::span(ours)));
+
+      const int clear = protection == Protection::kEncrypted ? 16 : 16 + body;
+      int size = 0;
+      EVP_CIPHER_CTX* context = EVP_CIPHER_CTX_new();
+      EVP_EncryptInit(context, EVP_aes_128_gcm(), reinterpret_cast<const unsigned char*>(key.data()),
+                      nonce.data());
+      EVP_EncryptUpdate(context, nullptr, &size, expected.data(), clear);
+      EVP_EncryptUpdate(context, &expected[clear], &size, &expected[clear], 16 + body - clear);
+      EVP_EncryptFinal(context, nullptr, &size);
+      EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, kTagBytes, &expected[16 + body]);
+      EVP_CIPHER_CTX_free(context);
+      EXPECT_EQ(ours, expected) << body;
+    }
+  }
 }
 
 TEST(Encryption, HidesThePayloadThatOtherModesShow) {

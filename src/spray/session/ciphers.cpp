@@ -2,6 +2,7 @@
 
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
+#include <openssl/modes.h>
 
 #include <cstring>
 
@@ -13,45 +14,111 @@ namespace {
 
 constexpr std::size_t kMostContexts = 1024;
 
-const unsigned char* as_input(const std::byte* bytes) {
-  return reinterpret_cast<const unsigned char*>(bytes);
-}
-unsigned char* as_output(std::byte* bytes) { return reinterpret_cast<unsigned char*>(bytes); }
+void must_succeed(bool succeeded) { require(succeeded, ENOMEM, "OpenSSL could not run AES-GCM"); }
 
-void must_succeed(int result) { require(result == 1, ENOMEM, "OpenSSL could not run AES-GCM"); }
+// A datagram as AES-GCM sees it.
+struct Layout {
+  Layout(std::uint64_t number, Protection protection, std::span<std::byte> datagram)
+      : start(reinterpret_cast<unsigned char*>(datagram.data())),
+        tag(start + datagram.size() - kTagBytes),
+        hidden(protection == Protection::kEncrypted ? start + sizeof(PacketHeader) : tag) {
+    std::memcpy(nonce.data(), &number, sizeof(number));
+  }
 
-// With no output the bytes are only authenticated.
-void feed(EVP_CIPHER_CTX* context, Bytes bytes, std::byte* out) {
-  int written = 0;
-  if (bytes.empty()) return;
-  must_succeed(EVP_CipherUpdate(context, as_output(out), &written, as_input(bytes.data()),
-                                static_cast<int>(bytes.size())));
-}
+  [[nodiscard]] int clear_bytes() const { return static_cast<int>(hidden - start); }
+  [[nodiscard]] int hidden_bytes() const { return static_cast<int>(tag - hidden); }
 
-std::array<OSSL_PARAM, 2> tag_parameter(std::byte* tag) {
-  return {{OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, kTagBytes), OSSL_PARAM_END}};
-}
-
-// Returns the place of the tag.
-std::byte* feed_datagram(EVP_CIPHER_CTX* context, Protection protection, std::span<std::byte> datagram) {
-  const std::span<std::byte> covered = datagram.first(datagram.size() - kTagBytes);
-  const std::size_t clear = protection == Protection::kEncrypted ? sizeof(PacketHeader) : covered.size();
-  feed(context, covered.first(clear), nullptr);
-  feed(context, covered.subspan(clear), covered.data() + clear);
-  return covered.data() + covered.size();
-}
+  unsigned char* start;
+  unsigned char* tag;
+  unsigned char* hidden;
+  std::array<unsigned char, 12> nonce{};
+};
 
 }  // namespace
 
+// One key, for two of OpenSSL's ways to the same result. EVP's AES-GCM is the faster for each byte that it
+// encrypts, but takes 150 ns longer for each packet than the library's GCM over single blocks.
+class Ciphers::Context {
+ public:
+  Context(const EVP_CIPHER* whole_cipher, const EVP_CIPHER* block_cipher, const auth::Tag& key) {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(key.data());
+    must_succeed(whole_ && block_ &&
+                 EVP_EncryptInit_ex2(whole_.get(), whole_cipher, bytes, nullptr, nullptr) == 1 &&
+                 EVP_EncryptInit_ex2(block_.get(), block_cipher, bytes, nullptr, nullptr) == 1);
+    by_blocks_.reset(CRYPTO_gcm128_new(this, encrypt_block));
+    must_succeed(by_blocks_ && !failed_);
+  }
+
+  void seal(const Layout& packet) {
+    if (packet.hidden_bytes() <= kMostHiddenByBlocks) {
+      must_succeed(run_by_blocks(packet, CRYPTO_gcm128_encrypt));
+      return CRYPTO_gcm128_tag(by_blocks_.get(), packet.tag, kTagBytes);
+    }
+    must_succeed(run_whole(packet, 1) && finish_whole(packet) &&
+                 EVP_CIPHER_CTX_get_params(whole_.get(), tag_parameter(packet).data()) == 1);
+  }
+
+  bool open(const Layout& packet) {
+    if (packet.hidden_bytes() <= kMostHiddenByBlocks) {
+      must_succeed(run_by_blocks(packet, CRYPTO_gcm128_decrypt));
+      return CRYPTO_gcm128_finish(by_blocks_.get(), packet.tag, kTagBytes) == 0;
+    }
+    must_succeed(run_whole(packet, 0) &&
+                 EVP_CIPHER_CTX_set_params(whole_.get(), tag_parameter(packet).data()) == 1);
+    return finish_whole(packet);
+  }
+
+ private:
+  static constexpr int kMostHiddenByBlocks = 128;
+
+  using Evp = std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)>;
+
+  static void encrypt_block(const unsigned char* from, unsigned char* to, const void* self) {
+    const auto* context = static_cast<const Context*>(self);
+    if (EVP_Cipher(context->block_.get(), to, from, 16) <= 0) context->failed_ = true;
+  }
+  static std::array<OSSL_PARAM, 2> tag_parameter(const Layout& packet) {
+    return {{OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, packet.tag, kTagBytes), OSSL_PARAM_END}};
+  }
+
+  bool run_by_blocks(const Layout& packet, decltype(CRYPTO_gcm128_encrypt) convert) {
+    CRYPTO_gcm128_setiv(by_blocks_.get(), packet.nonce.data(), packet.nonce.size());
+    return CRYPTO_gcm128_aad(by_blocks_.get(), packet.start, packet.clear_bytes()) == 0 &&
+           (packet.hidden_bytes() == 0 ||
+            convert(by_blocks_.get(), packet.hidden, packet.hidden, packet.hidden_bytes()) == 0) &&
+           !failed_;
+  }
+  bool run_whole(const Layout& packet, int encrypting) {
+    int written = 0;
+    return EVP_CipherInit_ex2(whole_.get(), nullptr, nullptr, packet.nonce.data(), encrypting, nullptr) ==
+               1 &&
+           EVP_CipherUpdate(whole_.get(), nullptr, &written, packet.start, packet.clear_bytes()) == 1 &&
+           EVP_CipherUpdate(whole_.get(), packet.hidden, &written, packet.hidden, packet.hidden_bytes()) == 1;
+  }
+  bool finish_whole(const Layout& packet) {
+    int written = 0;
+    return EVP_CipherFinal_ex(whole_.get(), packet.tag, &written) == 1;
+  }
+
+  Evp whole_{EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free};
+  Evp block_{EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free};
+  std::unique_ptr<GCM128_CONTEXT, decltype(&CRYPTO_gcm128_release)> by_blocks_{nullptr,
+                                                                               CRYPTO_gcm128_release};
+  mutable bool failed_ = false;  // The library's callback cannot return an error.
+};
+
 void Ciphers::Free::operator()(EVP_CIPHER* cipher) const { EVP_CIPHER_free(cipher); }
-void Ciphers::Free::operator()(EVP_CIPHER_CTX* context) const { EVP_CIPHER_CTX_free(context); }
 
 Ciphers::Ciphers(const auth::Key& key, unsigned key_life_bits)
     : signer_(key),
       key_life_bits_(key_life_bits),
-      cipher_(EVP_CIPHER_fetch(auth::crypto_context(), "AES-128-GCM", nullptr)) {
-  require(cipher_ != nullptr, ENOMEM, "OpenSSL has no AES-GCM");
+      whole_cipher_(EVP_CIPHER_fetch(auth::crypto_context(), "AES-128-GCM", nullptr)),
+      block_cipher_(EVP_CIPHER_fetch(auth::crypto_context(), "AES-128-ECB", nullptr)) {
+  must_succeed(whole_cipher_ && block_cipher_);
 }
+
+Ciphers::Ciphers(Ciphers&& other) noexcept = default;
+Ciphers::~Ciphers() = default;
 
 void Ciphers::replace_key(const auth::Key& key) {
   signer_ = auth::Signer(key);
@@ -62,42 +129,25 @@ void Ciphers::forget(const Direction& direction) {
   contexts_.erase(contexts_.lower_bound({direction, 0}), contexts_.upper_bound({direction, UINT64_MAX}));
 }
 
-EVP_CIPHER_CTX* Ciphers::begin(const Direction& direction, std::uint64_t number, bool sending) {
+Ciphers::Context& Ciphers::context_for(const Direction& direction, std::uint64_t number) {
   const KeyName name{direction, number >> key_life_bits_};
-  auto found = contexts_.find(name);
-  if (found == contexts_.end()) [[unlikely]] {
-    contexts_.erase({direction, name.generation - 2});  // The one in between may still have stragglers.
-    if (contexts_.size() == kMostContexts) contexts_.erase(contexts_.begin());
-    std::unique_ptr<EVP_CIPHER_CTX, Free> context(EVP_CIPHER_CTX_new());
-    require(context != nullptr, ENOMEM, "OpenSSL could not run AES-GCM");
-    const auth::Tag key = signer_.sign("spray packet key", bytes_of(name));
-    must_succeed(EVP_CipherInit_ex2(context.get(), cipher_.get(), as_input(key.data()), nullptr, 1, nullptr));
-    found = contexts_.emplace(name, std::move(context)).first;
-  }
-  std::array<std::byte, 12> nonce{};
-  std::memcpy(nonce.data(), &number, sizeof(number));
-  EVP_CIPHER_CTX* context = found->second.get();
-  must_succeed(
-      EVP_CipherInit_ex2(context, nullptr, nullptr, as_input(nonce.data()), sending ? 1 : 0, nullptr));
-  return context;
+  if (const auto found = contexts_.find(name); found != contexts_.end()) [[likely]]
+    return *found->second;
+  contexts_.erase({direction, name.generation - 2});  // The one in between may still have stragglers.
+  if (contexts_.size() == kMostContexts) contexts_.erase(contexts_.begin());
+  const auth::Tag key = signer_.sign("spray packet key", bytes_of(name));
+  auto made = std::make_unique<Context>(whole_cipher_.get(), block_cipher_.get(), key);
+  return *contexts_.emplace(name, std::move(made)).first->second;
 }
 
 void Ciphers::seal(const Direction& direction, std::uint64_t number, Protection protection,
                    std::span<std::byte> datagram) {
-  EVP_CIPHER_CTX* context = begin(direction, number, true);
-  std::byte* tag = feed_datagram(context, protection, datagram);
-  int written = 0;
-  must_succeed(EVP_CipherFinal_ex(context, as_output(tag), &written));
-  must_succeed(EVP_CIPHER_CTX_get_params(context, tag_parameter(tag).data()));
+  context_for(direction, number).seal({number, protection, datagram});
 }
 
 bool Ciphers::open(const Direction& direction, std::uint64_t number, Protection protection,
                    std::span<std::byte> datagram) {
-  EVP_CIPHER_CTX* context = begin(direction, number, false);
-  std::byte* tag = feed_datagram(context, protection, datagram);
-  must_succeed(EVP_CIPHER_CTX_set_params(context, tag_parameter(tag).data()));
-  int written = 0;
-  return EVP_CipherFinal_ex(context, as_output(tag), &written) == 1;
+  return context_for(direction, number).open({number, protection, datagram});
 }
 
 }  // namespace weft::spray

@@ -11,7 +11,6 @@
 #include "spray/session/wire.h"
 
 struct evp_cipher_st;
-struct evp_cipher_ctx_st;
 
 namespace weft::spray {
 
@@ -34,6 +33,8 @@ class Ciphers {
   static constexpr unsigned kUsualKeyLifeBits = 22;
 
   explicit Ciphers(const auth::Key& key, unsigned key_life_bits = kUsualKeyLifeBits);
+  Ciphers(Ciphers&& other) noexcept;
+  ~Ciphers();
 
   [[nodiscard]] const auth::Signer& signer() const { return signer_; }
   // Sessions go on under the new key with peers that have it too, and hear no more from the others.
@@ -48,9 +49,9 @@ class Ciphers {
                           std::span<std::byte> datagram);
 
  private:
+  class Context;
   struct Free {
     void operator()(evp_cipher_st* cipher) const;
-    void operator()(evp_cipher_ctx_st* context) const;
   };
   struct KeyName {
     Direction direction;
@@ -59,12 +60,13 @@ class Ciphers {
     auto operator<=>(const KeyName&) const = default;
   };
 
-  evp_cipher_ctx_st* begin(const Direction& direction, std::uint64_t number, bool sending);
+  Context& context_for(const Direction& direction, std::uint64_t number);
 
   auth::Signer signer_;
   unsigned key_life_bits_;
-  std::unique_ptr<evp_cipher_st, Free> cipher_;
-  std::map<KeyName, std::unique_ptr<evp_cipher_ctx_st, Free>> contexts_;
+  std::unique_ptr<evp_cipher_st, Free> whole_cipher_;
+  std::unique_ptr<evp_cipher_st, Free> block_cipher_;
+  std::map<KeyName, std::unique_ptr<Context>> contexts_;
 };
 
 }  // namespace weft::spray

@@ -23,7 +23,7 @@ struct Commons {
 };
 
 // For hosts, whose links' rates are unknown and whose schedulers add delays of their own.
-Profile host_profile();
+const Profile& host_profile();
 
 // One end of a connection between two processes: messages in, datagrams out, and the reverse. After any
 // call that is not const, call transmit() until it returns false, and ask deadline() again.
@@ -39,6 +39,7 @@ class Session {
   static constexpr Time kRestAfter = kSecond;
   static constexpr std::size_t kSmallestDatagram = 128;
 
+  // The commons and the profile outlive it.
   Session(Commons& commons, const Terms& terms, const Profile& profile, std::uint16_t ports_per_rail,
           std::size_t datagram_bytes);
   ~Session();
@@ -61,26 +62,44 @@ class Session {
   // Decrypts in place. The keeper is as for Inbox::add().
   Outcome on_datagram(Time now, std::span<std::byte> datagram, bool marked, const Keeper& keeper);
   [[nodiscard]] bool transmit(Time now, Burst& burst);
-  [[nodiscard]] Time deadline() const { return std::min({sender_.deadline(), ack_at_, rest_at_}); }
+  [[nodiscard]] Time deadline() const;
   void on_timer(Time now);
 
   void ping() { flags_due_ |= PacketHeader::kPing; }
   // Tells the peer once, without waiting for what is unacknowledged.
   void close() { flags_due_ |= PacketHeader::kClose; }
-  void on_rail_down(Time now, unsigned rail) { sender_.on_rail_down(now, rail); }
+  void on_rail_down(Time now, unsigned rail) { awake().sender.on_rail_down(now, rail); }
   void set_datagram_bytes(std::size_t bytes);
 
-  [[nodiscard]] std::size_t datagram_bytes() const { return profile_.packet_bytes + overhead_bytes(); }
+  [[nodiscard]] std::size_t datagram_bytes() const { return datagram_bytes_; }
   [[nodiscard]] Protection protection() const { return protection_; }
-  [[nodiscard]] const Sender& sender() const { return sender_; }
+  [[nodiscard]] bool is_acknowledged() const { return outbox_.size() == 0; }
+  [[nodiscard]] std::uint64_t unsent_bytes() const { return awake_ ? awake_->sender.unsent_bytes() : 0; }
+  // This ends a rest, which the two before do not.
+  [[nodiscard]] const Sender& sender() { return awake().sender; }
 
  private:
+  // What a session needs only while packets come and go. After a rest its window starts afresh.
+  struct Awake {
+    Awake(const Session& session, const Profile& sized);
+
+    Profile profile;
+    Sender sender;
+    Receiver receiver;
+    std::vector<Ack> full_acks;  // Closed because the next packet did not fit in them.
+    Time ack_at = kNever;
+    Time rest_at = kNever;
+  };
+
+  Awake& awake() { return awake_ ? *awake_ : wake(); }
+  Awake& wake();
+  void rest();
   [[nodiscard]] std::size_t tag_bytes() const { return protection_ == Protection::kTrusted ? 0 : kTagBytes; }
   [[nodiscard]] std::size_t overhead_bytes() const { return sizeof(PacketHeader) + tag_bytes(); }
   [[nodiscard]] Direction incoming() const { return {outgoing_.session, outgoing_.from_caller ^ 1}; }
   [[nodiscard]] std::size_t burst_limit(const Burst& burst) const;
-  const MessageHeader& stamp(MessageHeader& header) const {
-    header.complete = static_cast<std::uint32_t>(receiver_.complete());
+  const MessageHeader& stamp(MessageHeader& header) {
+    header.complete = static_cast<std::uint32_t>(awake().receiver.complete());
     return header;
   }
   void make_way_for(Time now, std::uint64_t number);
@@ -90,16 +109,16 @@ class Session {
   void write_packet(Burst& burst, const Segment& segment, Bytes ack);
 
   Commons& commons_;
-  Profile profile_;
-  Sender sender_;
-  Receiver receiver_;
+  const Profile& profile_;
+  std::unique_ptr<Awake> awake_;
+  Sender::Bookmark sent_;
+  Receiver::Bookmark received_;
   Outbox outbox_;
   Inbox inbox_;
-  std::vector<Ack> full_acks_;  // Closed because the next packet did not fit in them.
-  Time ack_at_ = kNever;
-  Time rest_at_ = kNever;
   Direction outgoing_;
   std::uint32_t peer_connection_;
+  PathSpace paths_;
+  std::uint16_t datagram_bytes_ = 0;
   Protection protection_;
   std::uint8_t flags_due_ = 0;
   std::optional<Path> ping_came_by_;

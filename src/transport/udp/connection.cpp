@@ -49,10 +49,10 @@ class Connection::Handle final : public Link {
     return connection_.send(frame, payload, loan);
   }
   bool flush() override {
-    const spray::Sender& sender = connection_.session_.sender();
-    if (sender.unsent_bytes() > 0) connection_.transmit(connection_.busy_at_ = spray_now());
-    connection_.wants_room_ = connection_.wants_room_ || sender.unsent_bytes() > 0;
-    return sender.unsent_bytes() == 0;
+    const spray::Session& session = connection_.session_;
+    if (session.unsent_bytes() > 0) connection_.transmit(connection_.busy_at_ = spray_now());
+    connection_.wants_room_ = connection_.wants_room_ || session.unsent_bytes() > 0;
+    return session.unsent_bytes() == 0;
   }
   [[nodiscard]] bool gathers() const override { return true; }
   void recall(const Recall& recall) override { connection_.recall(recall); }
@@ -132,8 +132,7 @@ std::optional<std::uint32_t> Connection::send(const Frame& frame, std::span<cons
     return frame.length;
   }
   // Whole bursts leave while their bytes are still in the cache.
-  if (session_.sender().unsent_bytes() >= spray::Burst::kMostBytes)
-    transmit(spray_now(), spray::Burst::kMostBytes);
+  if (session_.unsent_bytes() >= spray::Burst::kMostBytes) transmit(spray_now(), spray::Burst::kMostBytes);
   return taken;
 }
 
@@ -177,7 +176,7 @@ bool Connection::fill(const spray::Outbox::Parts& parts, std::span<const iovec> 
 
 void Connection::transmit(Time now, std::size_t least_unsent_bytes) {
   spray::Burst& burst = shop_.burst;
-  while (!ended_ && session_.sender().unsent_bytes() >= least_unsent_bytes && session_.transmit(now, burst)) {
+  while (!ended_ && session_.unsent_bytes() >= least_unsent_bytes && session_.transmit(now, burst)) {
     const unsigned rail = burst.path() / Ports::kSourcesPerRail;
     const int socket = shop_.ports.source(rails_[rail].local, burst.path() % Ports::kSourcesPerRail);
     const int error = send_burst(socket, {rails_[rail].remote, peer_port_}, burst);
@@ -286,7 +285,8 @@ void Connection::keep_alive(Time now) {
     session_.ping();
   }
   // A path that drops large datagrams without a word looks like one that is down.
-  const bool suspect = session_.sender().unanswered_probes() >= kProbesBeforeShrinking && !is_local();
+  const bool suspect =
+      !is_local() && !is_settled() && session_.sender().unanswered_probes() >= kProbesBeforeShrinking;
   if (shrunk_at_ == 0 ? suspect : !suspect && now > shrunk_at_ + kShrunkFor) {
     shrunk_at_ = suspect ? now : 0;
     measure_path();

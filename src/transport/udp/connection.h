@@ -50,11 +50,11 @@ class Connection {
   [[nodiscard]] bool leads_to(const IpAddress& address, std::uint16_t port) const {
     return port == peer_port_ && address == rails_.front().remote;
   }
-  [[nodiscard]] bool is_settled() const {
-    return ended_ || session_.sender().complete() == session_.sender().end();
-  }
+  [[nodiscard]] bool is_settled() const { return ended_ || session_.is_acknowledged(); }
   [[nodiscard]] bool can_be_destroyed() const { return ended_ && !has_link_; }
-  [[nodiscard]] bool is_overdue(spray::Time now) const { return now >= session_.sender().deadline(); }
+  [[nodiscard]] bool is_overdue(spray::Time now) {
+    return !is_settled() && now >= session_.sender().deadline();
+  }
 
  private:
   class Handle;

@@ -139,7 +139,9 @@ bool Driver::on_ready(int fd, std::uint32_t events) {
     if (!std::exchange(moved, true)) keep_thread_on(*at.processors);
   }
   try {
-    const bool had_input = read(at);
+    // Looking for a second datagram would delay the first, so that waits until datagrams come in a row.
+    const bool had_input = read(at, in_a_row_ ? ReceivePool::kBatch : 1);
+    in_a_row_ = had_input;
     if ((events & EPOLLERR) != 0) read_complaints(fd);
     return had_input;
   } catch (const std::exception&) {
@@ -148,13 +150,13 @@ bool Driver::on_ready(int fd, std::uint32_t events) {
 }
 
 void Driver::read_all() {
-  for (const auto& [fd, at] : shop_.ports.listening()) read(at);
+  for (const auto& [fd, at] : shop_.ports.listening()) read(at, ReceivePool::kBatch);
 }
 
-bool Driver::read(const Ports::Bound& at) {
+bool Driver::read(const Ports::Bound& at, std::size_t most_at_once) {
   bool had_input = false;
   for (int batch = 0; batch < kBatchesPerTurn; ++batch) {
-    const long count = shop_.pool.receive(at.socket.get());
+    const long count = shop_.pool.receive(at.socket.get(), most_at_once);
     if (count == -EAGAIN) break;
     if (count < 0) continue;  // The error of a complaint, which waits in a queue of its own.
     had_input = true;

@@ -46,7 +46,7 @@ class Driver final : private Watcher {
 
   bool on_ready(int fd, std::uint32_t events) override;
   void read_all();
-  bool read(const Ports::Bound& at);
+  bool read(const Ports::Bound& at, std::size_t most_at_once);
   void dispatch(spray::Time now, const Ports::Bound& at, const ReceivePool::Arrival& arrival);
   void send_reset(const Ports::Bound& at, const spray::PacketHeader& unknown,
                   const ReceivePool::Arrival& arrival);
@@ -74,6 +74,7 @@ class Driver final : private Watcher {
   // Connections are numbered in turn, so that an ended one can be told from one that was never ours.
   std::uint32_t first_id_;
   std::uint32_t ids_used_ = 0;
+  bool in_a_row_ = false;  // The last look at a socket found something.
   Reactor::Alarm alarm_;
 };
 

@@ -47,9 +47,9 @@ void ReceivePool::rearm() {
   filled_ = 0;
 }
 
-long ReceivePool::receive(int socket) {
+long ReceivePool::receive(int socket, std::size_t most) {
   if (filled_ > 0) rearm();
-  const long count = system_call(SYS_recvmmsg, socket, messages_.data(), kBatch, 0, nullptr);
+  const long count = system_call(SYS_recvmmsg, socket, messages_.data(), most, 0, nullptr);
   filled_ = static_cast<std::size_t>(std::max(count, 0L));
   return count;
 }

@@ -32,7 +32,7 @@ class ReceivePool {
   ReceivePool();
 
   // The number of arrivals, which are good until the next call, or minus the errno.
-  long receive(int socket);
+  long receive(int socket, std::size_t most = kBatch);
   [[nodiscard]] Arrival arrival(std::size_t index);
 
   [[nodiscard]] int file() const { return file_.get(); }
