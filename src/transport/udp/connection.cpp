@@ -185,7 +185,8 @@ void Connection::transmit(Time now, std::size_t least_unsent_bytes) {
     if (error != 0) on_send_error(now, error, rail);
     if (burst.size() > burst.datagram_bytes()) now = spray_now();
   }
-  set_alarm(std::min(session_.deadline(), next_ping()));
+  // An alarm in the past would ring again before the reactor did anything else.
+  if (!ended_) set_alarm(std::max(std::min(session_.deadline(), next_ping()), now + 1));
 }
 
 void Connection::on_send_error(Time now, int error, unsigned rail) {
