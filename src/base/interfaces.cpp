@@ -64,7 +64,8 @@ std::vector<InterfaceAddress> list_host_addresses() {
 
 Interfaces::Interfaces(const std::vector<std::string>& choices, std::vector<InterfaceAddress> host)
     : host_(std::move(host)) {
-  std::ranges::stable_partition(host_, [](const InterfaceAddress& each) { return each.address.is_v4(); });
+  std::stable_partition(host_.begin(), host_.end(),
+                        [](const InterfaceAddress& each) { return each.address.is_v4(); });
   for (const std::string& choice : choices) {
     // A laptop with no network still has a working device under "auto".
     if (!offer(choice) && choice != "auto") {
@@ -76,7 +77,8 @@ Interfaces::Interfaces(const std::vector<std::string>& choices, std::vector<Inte
     throw SetupError(ENETDOWN, "the loopback interface is down; bring it up with 'ip link set lo up'");
   }
   offer("::1");
-  std::ranges::stable_partition(offered_, [](const auto& each) { return !each.address.is_loopback(); });
+  std::stable_partition(offered_.begin(), offered_.end(),
+                        [](const auto& each) { return !each.address.is_loopback(); });
 }
 
 bool Interfaces::offer(const std::string& choice) {

@@ -202,7 +202,7 @@ std::optional<std::uint32_t> Channel::send_unreliably(const Frame& frame, std::s
 }
 
 void Channel::queue(const Frame& frame, std::span<const iovec> payload) {
-  Queued& queued = backlog_.emplace_back(frame, std::vector<std::byte>(frame.length));
+  Queued& queued = backlog_.emplace_back(Queued{frame, std::vector<std::byte>(frame.length)});
   transport::gather(queued.payload.data(), payload, frame.length);
   backlog_bytes_ += sizeof(Queued) + frame.length;
   engine_.channels.hold(*this);

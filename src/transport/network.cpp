@@ -142,9 +142,9 @@ void Network::dial(const Route& route, LinkOwner& owner) {
                   .to_port = route.port,
                   .lane = route.lane,
                   .encrypted = settings_.encrypt};
-  Pending& pending =
-      pending_.emplace_back(Greeting({}, auth::Handshake::as_caller(signer_, call), &owner, route, nullptr),
-                            Clock::now() + kConnectTime);
+  Pending& pending = pending_.emplace_back(
+      Pending{Greeting({}, auth::Handshake::as_caller(signer_, call), &owner, route, nullptr),
+              Clock::now() + kConnectTime});
   try {
     Fd socket = open_call(route, call);
     pending.greeting =
