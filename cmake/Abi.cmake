@@ -34,5 +34,7 @@ function(weft_abi_library target)
   # nodelete: our threads and fork handlers outlive a dlclose.
   target_link_options(${target} PRIVATE
     -static-libstdc++ -static-libgcc
-    LINKER:--version-script=${script},--exclude-libs=ALL,--as-needed,-z,defs,-z,nodelete)
+    LINKER:--version-script=${script},--exclude-libs=ALL,--as-needed,-z,nodelete
+    # Clang leaves its sanitizers' runtime to the program.
+    $<$<CXX_COMPILER_ID:GNU>:LINKER:-z,defs>)
 endfunction()

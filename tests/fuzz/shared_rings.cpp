@@ -1,0 +1,114 @@
+// A local peer writes what it likes into both rings of a link.
+
+#include <sys/mman.h>
+
+#include <mutex>
+
+#include "base/bytes.h"
+#include "fuzz/targets.h"
+#include "fuzz/victim.h"
+
+namespace weft::fuzz {
+namespace {
+
+using namespace transport::shm;
+
+// The first message on a link's socket: a ring's slot, an address that we leave at 0, and the file.
+struct Handover {
+  std::array<std::uint64_t, 2> words{};
+  iovec body{words.data(), sizeof(words)};
+  alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{
+      .msg_iov = &body, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+
+  cmsghdr* rights() { return reinterpret_cast<cmsghdr*>(control.data()); }
+};
+
+Mapping map_devices_ring(const Fd& socket) {
+  Handover theirs;
+  insist(recvmsg(socket.get(), &theirs.header, 0) > 0, "the device handed nothing over");
+  const Fd file(load_bytes<int>(reinterpret_cast<std::byte*>(CMSG_DATA(theirs.rights()))));
+  return {file, sizeof(Ring), PROT_READ | PROT_WRITE, theirs.words[0]};
+}
+
+void hand_over(const Fd& socket, const Fd& file, std::uint64_t slot) {
+  Handover ours{{slot}};
+  *ours.rights() = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  const int number = file.get();
+  std::memcpy(CMSG_DATA(ours.rights()), &number, sizeof(number));
+  insist(sendmsg(socket.get(), &ours.header, 0) > 0, "the device's socket is closed");
+}
+
+void write_cell(Ring& ring, std::uint32_t number, std::uint64_t segment, Victim::Message message,
+                Input& input) {
+  constexpr std::uint64_t kSegmentSize = 64 * 1024;
+  if (message.frame.op == transport::Op::kPermit) {
+    const device::Grant grant =
+        input.damaged(device::Grant{{segment, kSegmentSize, 0, kSegmentSize}, 0, kSegmentSize});
+    message.payload.assign(bytes_of(grant).begin(), bytes_of(grant).end());
+    message.frame.length = sizeof(grant);
+    message.frame.key = input.below(2);
+    message.frame.address = input.pick({0, 8, 4096});
+    message.frame.immediate = input.take<std::uint8_t>();
+  }
+  Cell& cell = ring.cells[number % Ring::kCells];
+  cell.frame = message.frame;
+  cell.place = static_cast<Place>(input.below(7));
+  const Reference reference = input.damaged(Reference{
+      input.pick<std::uint64_t>({0, Ring::kDataSize - 64, kSegmentSize - 8}), segment, kSegmentSize});
+  const std::span<const std::byte> body = cell.place == Place::kCell ? message.payload : bytes_of(reference);
+  std::copy_n(body.begin(), std::min(body.size(), cell.body.size()), cell.body.begin());
+  if (cell.place == Place::kRing) std::ranges::copy(message.payload, ring.data.begin());
+  cell.stamp = number + 1;
+}
+
+// The words of the device's own ring. `inside` is left alone: it makes the device wait, as it is meant to.
+void scribble(Ring& ring, Input& input) {
+  ring.consumed = input.chance() ? input.below(8) : input.take<std::uint32_t>();
+  ring.wants_spill = input.below(2);
+  ring.wants_doorbell = input.below(2);
+  ring.can_cross_copy = input.below(2);
+  ring.gate.era = input.pick<std::uint64_t>({0, 0, 1, transport::Gate::kAbandoned});
+  Cell& cell = ring.cells[input.below(4)];
+  input.damage({reinterpret_cast<std::byte*>(&cell), sizeof(cell)});
+}
+
+}  // namespace
+
+void shared_rings(Input& input) {
+  static OwnFile file;
+  Victim victim;
+  device::Engine& engine = the_engine();
+  std::array<int, 2> ends{};
+  insist(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "no sockets");
+  Fd socket(ends[0]);
+
+  std::unique_lock lock(engine.lock);
+  transport::LinkOwner& channel = accept_peer();
+  const device::PeerId peer = static_cast<device::Channel&>(channel).id();
+  channel.on_connected(engine.network->shared_memory().make_link(Fd(ends[1]), channel));
+  const std::uint64_t slot = file.new_slot();
+  const std::uint64_t segment = file.new_slot();
+  const Mapping ours(file.fd(), sizeof(Ring), PROT_READ | PROT_WRITE, slot);
+  const Mapping theirs = map_devices_ring(socket);
+  hand_over(socket, file.fd(), input.below(16) == 15 ? input.damaged(slot) : slot);
+
+  for (std::uint32_t written = 0; engine.channels.find(peer) != nullptr; engine.reactor.poll_all()) {
+    const unsigned choice = input.below(8);
+    if (input.empty()) {
+      socket.reset();
+    } else if (choice < 4) {
+      write_cell(*reinterpret_cast<Ring*>(ours.data()), written++, segment, victim.make_message(input),
+                 input);
+    } else if (choice < 7) {
+      lock.unlock();
+      victim.act(input);
+      lock.lock();
+    } else {
+      scribble(*reinterpret_cast<Ring*>(theirs.data()), input);
+    }
+  }
+  punch_hole(file.fd(), slot, 2 * kSlotSize);
+}
+
+}  // namespace weft::fuzz
