@@ -29,7 +29,10 @@ void expect_every_operation_works(Initiator& peer, const Device& device, const Q
     EXPECT_TRUE(holds_pattern(buffer.view(0, size), seed)) << size;
   }
   buffer.word() = 1;
+  // ThreadSanitizer cannot see the order that the other process keeps, but it sees that of our own calls.
+  EXPECT_EQ(peer.our_qp().state(), IBV_QPS_RTS);
   EXPECT_EQ(peer.add_one(buffer.remote()), IBV_WC_SUCCESS);
+  EXPECT_EQ(peer.our_qp().state(), IBV_QPS_RTS);
   EXPECT_EQ(buffer.word(), 2);
   peer.disconnect();
 }

@@ -60,6 +60,7 @@ class TcpHosts : public testing::Test {
  protected:
   void SetUp() override {
     WEFT_SKIP_WITHOUT_NAMESPACES();
+    if (kSanitized) GTEST_SKIP() << "a sanitizer may run a thread of its own, and then setns is refused";
     hosts = std::make_unique<process::TwoHosts>();
   }
   [[nodiscard]] std::function<void(const Line&)> on(int host,

@@ -1,8 +1,6 @@
 #include "transport/shm/shared_file.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -42,13 +40,15 @@ OwnFile::OwnFile()
   inode_ = status.st_ino;
 }
 
+// Not a pthread mutex: ThreadSanitizer in the program would report one that is never unlocked.
 void OwnFile::show_life() {
-  pthread_mutexattr_t attributes;
-  pthread_mutexattr_init(&attributes);
-  pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-  pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  auto* mutex = reinterpret_cast<pthread_mutex_t*>(first_page_.data());
-  if (pthread_mutex_init(mutex, &attributes) == 0) pthread_mutex_lock(mutex);
+  auto* word = reinterpret_cast<std::atomic<std::uint32_t>*>(first_page_.data());
+  *word = static_cast<std::uint32_t>(system_call(SYS_gettid));
+  life_entry_.next = &life_list_.list;
+  life_list_.list.next = &life_entry_;
+  life_list_.futex_offset = static_cast<long>(reinterpret_cast<std::uintptr_t>(word) -
+                                              reinterpret_cast<std::uintptr_t>(&life_entry_));
+  system_call(SYS_set_robust_list, &life_list_, sizeof(life_list_));
 }
 
 std::uint64_t OwnFile::new_slot() {
@@ -59,7 +59,6 @@ std::uint64_t OwnFile::new_slot() {
 PeerFile::PeerFile(Fd file)
     : file_(checked_file(std::move(file))), first_page_(file_, page_size(), PROT_READ) {}
 
-// glibc keeps a mutex's futex in its first word.
 const std::atomic<std::uint32_t>& PeerFile::life() const {
   return *reinterpret_cast<const std::atomic<std::uint32_t>*>(first_page_.data());
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/futex.h>
+
 #include <atomic>
 #include <map>
 
@@ -22,8 +24,9 @@ void punch_hole(const Fd& file, std::uint64_t offset, std::uint64_t size);
 class OwnFile {
  public:
   OwnFile();
+  OwnFile(const OwnFile&) = delete;
 
-  // The calling thread takes a robust mutex in the first page, which the kernel marks when it dies.
+  // The calling thread holds the first word as its only robust futex, which the kernel marks when it dies.
   void show_life();
   // Throws when none is left.
   std::uint64_t new_slot();
@@ -35,6 +38,8 @@ class OwnFile {
   std::uint64_t inode_ = 0;
   Mapping first_page_;
   std::uint64_t slots_used_ = 1;
+  robust_list_head life_list_{};
+  robust_list life_entry_{};
 };
 
 class PeerFile {
