@@ -1,0 +1,25 @@
+# Libraries built with a sanitizer cannot be loaded into packaged programs, which lack its runtime.
+if(WEFT_SANITIZE)
+  return()
+endif()
+
+add_subdirectory(subjects)
+
+weft_test(programs
+  SOURCES
+    commands_test.cpp
+    doctor_test.cpp
+    install_test.cpp
+    lab.cpp
+    middleware_test.cpp
+    pairs_test.cpp
+    surroundings_test.cpp
+    two_hosts_test.cpp
+  USES
+    weft_base
+    nlohmann_json::nlohmann_json
+    seccomp
+  TIMEOUT 180)
+target_compile_definitions(programs_test PRIVATE WEFT_SUBJECTS="${CMAKE_CURRENT_BINARY_DIR}/subjects")
+target_precompile_headers(programs_test PRIVATE <gmock/gmock.h> <filesystem>)
+add_dependencies(programs_test weft weft_subjects)

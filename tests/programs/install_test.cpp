@@ -1,0 +1,47 @@
+// Each way to install gives a Weft that works outside the checkout, for an ordinary user.
+#include "programs/lab.h"
+
+namespace weft::test {
+namespace {
+
+class Installed : public testing::Test {
+ protected:
+  void SetUp() override { WEFT_SKIP_WITHOUT_NAMESPACES(); }
+
+  // The line finds the build in $BUILD, and must leave an installation in ./prefix.
+  static void expect_works_after(const std::string& line) {
+    const Lab lab({"tcp", "tcp"});
+    const std::string build = std::filesystem::path(WEFT_PROGRAM).parent_path().parent_path();
+    ASSERT_TRUE(succeeded(
+        process::run({{"sh", "-ec", "umask 022; cd \"$HERE\"; rm -r bin lib; " + line + "; mv prefix/* ."},
+                      {{"BUILD", build}, {"HERE", lab.installation / ""}}},
+                     kPatience)));
+    lab.expect_pair_succeeds(tcp_port(18515), "ib_write_bw -F -n 20", "ib_write_bw -F -n 20 $SERVER");
+    lab.expect_carried(20 * 65536);
+
+    const process::Outcome example = run(lab.shell(
+        Side::kClient,
+        "cc -Wall -Werror ../share/doc/weft/examples/verbs/hello.c -o hello -libverbs && weft run ./hello"));
+    EXPECT_EQ(example.out + example.err, "success: the target holds \"Hello over RDMA\"\n");
+    EXPECT_TRUE(succeeded(run(lab.shell(Side::kClient, "weft doctor && test -s ../share/man/man1/weft.1"))));
+    // Anything directly in lib/ could hide the system's own libraries.
+    EXPECT_EQ(run(lab.shell(Side::kClient, "ls ../lib")).out, "weft\n");
+  }
+};
+
+TEST_F(Installed, ToAnyPrefix) { expect_works_after("cmake --install \"$BUILD\" --prefix \"$PWD/prefix\""); }
+
+TEST_F(Installed, FromTheArchive) {
+  expect_works_after(
+      "cpack --config \"$BUILD/CPackConfig.cmake\" -G TGZ; mkdir prefix; tar -xf weft-*.tar.gz -C prefix "
+      "--strip-components 1");
+}
+
+TEST_F(Installed, FromTheDebianPackage) {
+  expect_works_after(
+      "cpack --config \"$BUILD/CPackConfig.cmake\" -G DEB; dpkg-deb --extract weft_*.deb root; mv root/usr "
+      "prefix");
+}
+
+}  // namespace
+}  // namespace weft::test
