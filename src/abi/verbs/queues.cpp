@@ -166,6 +166,8 @@ WEFT_EXPORT int ibv_destroy_qp(ibv_qp* qp) {
     }
     if (pair != nullptr && --pair->openings == 0) engine.qps.destroy(*pair);
     engine.reactor.release_held();
+    // fio's jobs leave by _exit with the device open.
+    if (engine.qps.size() == 0) engine.write_stats(false);
     return true;
   });
 }
