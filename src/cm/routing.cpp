@@ -55,6 +55,11 @@ void publish_addresses(const Device& device, Id& id) {
   if (id.remote.family != AF_UNSPEC) id.remote.store(addresses.dst_storage, device.link_layer());
   // As on hardware, an id on the wildcard address has no device.
   if (id.local.ip.is_any()) return;
+  // Nor has one on loopback, once the device has a better address. libfabric would take loopback for the only
+  // one.
+  if (id.state == State::kBound && id.local.ip.is_loopback() &&
+      !device.offered().front().address.is_loopback())
+    return;
   addresses.addr.ibaddr = {device.gid_of(id.ours.gid), device.gid_of(id.theirs.gid), kDefaultPartition};
   id.port_num = kPortNumber;
   if (id.verbs == nullptr) {
