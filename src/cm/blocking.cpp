@@ -1,5 +1,7 @@
 #include "cm/blocking.h"
 
+#include <unistd.h>
+
 #include "cm/delivery.h"
 #include "cm/guarded.h"
 #include "cm/lifetime.h"
@@ -13,6 +15,14 @@ namespace {
 int fail_with(int error) {
   errno = error;
   return -1;
+}
+
+// rping destroys the channel as its event thread comes back for more, and exits with an error unless that
+// thread was already waiting, and so waits for ever. Coming a moment late here does the same.
+int fail_to_get_event(const rdma_event_channel* channel) {
+  const int error = errno;
+  const bool raced = (error == EIO || error == EBADF) && was_destroyed_by_another_thread(channel);
+  return raced ? pause() : fail_with(error);
 }
 
 // A positive status is the peer's reason for refusing.
@@ -47,8 +57,10 @@ int get_event(rdma_event_channel* channel, rdma_cm_event** event) {
   Event* taken = nullptr;
   while (taken == nullptr) {
     int fd = -1;
-    if (guarded([&] { fd = descriptor_of(channel); }) != 0 || !await_token(fd)) return -1;
-    if (guarded([&] { taken = take_event(channel); }) != 0) return -1;
+    if (guarded([&] { fd = descriptor_of(channel); }) != 0 || !await_token(fd) ||
+        guarded([&] { taken = take_event(channel); }) != 0) {
+      return fail_to_get_event(channel);
+    }
   }
   *event = taken;
   return 0;

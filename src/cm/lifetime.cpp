@@ -49,6 +49,16 @@ void destroy_channel(rdma_event_channel* channel) {
     manager->ids.set_channel(id, nullptr, false);
   }
   manager->ids.close_channel(*found);
+  manager->last_destroyed = {channel, std::this_thread::get_id()};
+}
+
+bool was_destroyed_by_another_thread(const rdma_event_channel* channel) {
+  Manager* manager = Manager::current();
+  if (manager == nullptr || channel == nullptr) return false;
+  const std::lock_guard lock(*manager);
+  return manager->last_destroyed.first == channel &&
+         manager->last_destroyed.second != std::this_thread::get_id() &&
+         manager->ids.find_channel(channel) == nullptr;
 }
 
 Id& create_id(rdma_event_channel* channel, void* context, int space) {

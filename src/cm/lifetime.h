@@ -8,6 +8,7 @@ namespace weft::cm {
 rdma_event_channel* create_channel();
 // Ids still on the channel give up their ports and connections, as they do when a kernel's is closed.
 void destroy_channel(rdma_event_channel* channel);
+bool was_destroyed_by_another_thread(const rdma_event_channel* channel);
 
 // With no channel the id is synchronous.
 Id& create_id(rdma_event_channel* channel, void* context, int space);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <thread>
 
 #include "cm/connections.h"
 
@@ -29,6 +30,8 @@ class Manager final : device::ControlListener {
   Ids ids{*this};
   Ports ports{device};
   Connections connections{device, ids, ports};
+  // The channel that the program destroyed last, and from which thread.
+  std::pair<const rdma_event_channel*, std::thread::id> last_destroyed;
 
  private:
   Manager() = default;
