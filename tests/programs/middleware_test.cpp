@@ -128,9 +128,9 @@ void Middleware::expect_mpi_runs(const std::string& compiler, const std::string&
   chmod((lab.installation / "mpi_check.c").c_str(), 0644);
   ASSERT_TRUE(
       succeeded(run(lab.shell(Side::kServer, "set -e; cd ..; " + compiler + R"( -o mpi_check mpi_check.c
-      mkfifo commands
-      printf '#!/bin/sh\nshift; echo "$*" >%s\n' $PWD/commands >remote; chmod +x remote)"))));
-  const Child other_host(lab.shell(Side::kClient, "sh -c \"$(cat ../commands)\"; sleep infinity"));
+      mkfifo commands ended
+      printf '#!/bin/sh\nshift; echo "$*" >%s; cat %s\n' $PWD/commands $PWD/ended >remote; chmod +x remote)"))));
+  const Child other_host(lab.shell(Side::kClient, "sh -c \"$(cat ../commands)\"; : >../ended"));
 
   const std::string& launch = GetParam().crosses_hosts ? launch_across : launch_here;
   const Outcome outcome =

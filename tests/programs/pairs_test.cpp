@@ -95,11 +95,12 @@ void add_perftest(Pairs& pairs) {
 }
 
 void add_fio(Pairs& pairs) {
-  const std::string common = "fio --name=job --ioengine=rdma --port=8998 --bs=64k --size=8m --iodepth=8 ";
-  const std::string client = common + "--rw=write --hostname=$SERVER --verb=";
+  const std::string common = "fio --name=job --ioengine=rdma --port=8998 --bs=64k --size=4m ";
+  const std::string client = common + "--iodepth=8 --rw=write --hostname=$SERVER --verb=";
+  // fio asks for no retry when the receiver is not ready, so the server posts a receive for every block.
+  const std::string server = common + "--iodepth=64 --rw=read";
   for (const std::string verb : {"write", "read", "send"}) {
-    pairs.push_back(
-        {"fio_" + verb, rdma_port(8998), common + "--rw=read", client + verb, 8 * kMiB, "err= 0"});
+    pairs.push_back({"fio_" + verb, rdma_port(8998), server, client + verb, 4 * kMiB, "err= 0"});
   }
 }
 

@@ -68,7 +68,8 @@ int main(int argc, char** argv) {
   pthread_t threads[kThreads];
   for (int index = 0; index < kThreads; ++index) {
     struct rdma_cm_id* id = NULL;
-    require((serving ? rdma_get_request(listener, &id) : rdma_create_ep(&id, place, NULL, &queues)) == 0,
+    struct ibv_qp_init_attr own = queues;  // The call fills in its completion queues.
+    require((serving ? rdma_get_request(listener, &id) : rdma_create_ep(&id, place, NULL, &own)) == 0,
             "endpoint");
     require(pthread_create(&threads[index], NULL, converse, id) == 0, "thread");
   }

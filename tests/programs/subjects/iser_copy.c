@@ -23,6 +23,7 @@ int main(int argc, char** argv) {
   session = iscsi_create_context("iqn.2026-01.test.weft:initiator");
   struct iscsi_url* url = argc == 2 ? iscsi_parse_full_url(session, argv[1]) : NULL;
   require(url != NULL, "URL");
+  iscsi_set_targetname(session, url->target);
   iscsi_set_session_type(session, ISCSI_SESSION_NORMAL);
   require(iscsi_full_connect_sync(session, url->portal, url->lun) == 0, "connect");
 
