@@ -63,6 +63,8 @@ class Engine final : private transport::HeldWork {
   Control control;
   MulticastGroups multicast;
   XrcFiles xrc_files;
+  // A program's handle points into the middle of its context, which alone Valgrind would call a leak.
+  std::vector<Context*> contexts;
   std::size_t device_memory_used = 0;
 
  private:

@@ -18,7 +18,6 @@ constexpr std::uintptr_t kTopOfMemory = ~std::uintptr_t{0};
 // Taken before the engine's own lock.
 constinit Lock opening;
 constinit Engine* the_engine = nullptr;
-constinit int contexts = 0;
 
 void move_back(std::uintptr_t start, std::uintptr_t end) {
   if (!MovedPages::overlaps(start, end)) return;
@@ -46,7 +45,6 @@ void after_fork_in_child() {
   MovedPages::forget_all();
   process_stats() = {};
   opening.reset();
-  contexts = 0;
   if (Engine* inherited = std::exchange(the_engine, nullptr)) {
     inherited->orphaned = true;
     inherited->lock.reset();
@@ -83,13 +81,14 @@ Context& open_context(ibv_device& device, Inspector::Factory make_inspector) {
   if (the_engine == nullptr) the_engine = new Engine();
   try {
     const std::lock_guard inner(the_engine->lock);
-    if (contexts == 0 && make_inspector != nullptr) the_engine->inspector = make_inspector(*the_engine);
-    auto* context = new Context(*the_engine, device);
+    if (the_engine->contexts.empty() && make_inspector != nullptr) the_engine->inspector = make_inspector(*the_engine);
+    the_engine->contexts.reserve(the_engine->contexts.size() + 1);
+    Context* context = the_engine->contexts.emplace_back(new Context(*the_engine, device));
     the_engine->inspector->on_opened(*context);
-    if (++contexts == 1) the_engine->write_stats(false);
+    if (the_engine->contexts.size() == 1) the_engine->write_stats(false);
     return *context;
   } catch (const std::exception&) {
-    if (contexts == 0) retire_engine();
+    if (the_engine->contexts.empty()) retire_engine();
     throw;
   }
 }
@@ -100,10 +99,11 @@ void close_context(Context& context) {
   {
     const std::lock_guard inner(the_engine->lock);
     the_engine->inspector->on_closing(context);
+    std::erase(the_engine->contexts, &context);
     delete &context;
-    if (contexts > 1) the_engine->write_stats(false);
+    if (!the_engine->contexts.empty()) the_engine->write_stats(false);
   }
-  if (--contexts == 0) retire_engine();
+  if (the_engine->contexts.empty()) retire_engine();
 }
 
 }  // namespace weft::device
