@@ -81,7 +81,8 @@ Context& open_context(ibv_device& device, Inspector::Factory make_inspector) {
   if (the_engine == nullptr) the_engine = new Engine();
   try {
     const std::lock_guard inner(the_engine->lock);
-    if (the_engine->contexts.empty() && make_inspector != nullptr) the_engine->inspector = make_inspector(*the_engine);
+    if (the_engine->contexts.empty() && make_inspector != nullptr)
+      the_engine->inspector = make_inspector(*the_engine);
     the_engine->contexts.reserve(the_engine->contexts.size() + 1);
     Context* context = the_engine->contexts.emplace_back(new Context(*the_engine, device));
     the_engine->inspector->on_opened(*context);

@@ -78,7 +78,10 @@ Variables setting_variables() {
 std::vector<std::string> middleware_names() { return {"openmpi", "mpich", "ucx", "libfabric"}; }
 
 Variables middleware_variables(const std::string& middleware, const std::string& device_name) {
-  if (middleware == "libfabric") return {{"FI_PROVIDER", "verbs,ofi_rxm"}};
+  // Taking one completion at a time, rxm loses the last ones if its peer leaves while it is off the
+  // processor.
+  if (middleware == "libfabric")
+    return {{"FI_PROVIDER", "verbs,ofi_rxm"}, {"FI_OFI_RXM_COMP_PER_PROGRESS", "64"}};
   // UCX sets up its reliable connections over datagrams, so it needs both.
   Variables variables{{"UCX_TLS", "rc_verbs,ud_verbs,self"}, {"UCX_NET_DEVICES", device_name + ":1"}};
   if (middleware == "openmpi") {

@@ -152,7 +152,8 @@ TEST_P(Middleware, OpenMpi) {
 TEST_P(Middleware, CondaMpich) {
   if (conda_prefix().empty()) GTEST_SKIP() << "WEFT_CONDA_PREFIX is not set";
   const std::string mpiexec = "$WEFT_CONDA_PREFIX/bin/mpiexec -n 4 ";
-  expect_mpi_runs("$WEFT_CONDA_PREFIX/bin/mpicc -cc=cc", "$WEFT_RUN --for mpich " + mpiexec,
+  expect_mpi_runs("$WEFT_CONDA_PREFIX/bin/mpicc -cc=cc -Wl,-rpath,$WEFT_CONDA_PREFIX/lib",
+                  "$WEFT_RUN --for mpich " + mpiexec,
                   mpiexec +
                       "-launcher rsh -launcher-exec $HOME/../remote -hosts 10.77.0.1:2,10.77.0.2:2 $WEFT_RUN "
                       "--for mpich");

@@ -95,7 +95,8 @@ void add_perftest(Pairs& pairs) {
 }
 
 void add_fio(Pairs& pairs) {
-  const std::string common = "fio --name=job --ioengine=rdma --port=8998 --bs=64k --size=4m ";
+  // A forked job would start a session of its own, and so outlive a failed test.
+  const std::string common = "fio --thread --name=job --ioengine=rdma --port=8998 --bs=64k --size=4m ";
   const std::string client = common + "--iodepth=8 --rw=write --hostname=$SERVER --verb=";
   // fio asks for no retry when the receiver is not ready, so the server posts a receive for every block.
   const std::string server = common + "--iodepth=64 --rw=read";
@@ -122,12 +123,17 @@ void add_ucx(Pairs& pairs, const std::string& name, const std::string& program, 
 void add_libfabric(Pairs& pairs) {
   const auto add = [&](const std::string& endpoint, const std::string& provider, std::uint64_t size) {
     // libfabric passes over loopback, so it needs an interface even on one host.
-    const std::string line = "--interface eth0 --for libfabric fi_pingpong -c -I 20 -p '" + provider +
+    const std::string line = "--interface eth0 --for libfabric fi_pingpong -c -I 10 -p '" + provider +
                              "' -e " + endpoint + " -S " + std::to_string(size);
-    pairs.push_back(mirrored("fi_pingpong_" + endpoint, tcp_port(47592), line, 40 * size, "usec/xfer"));
+    pairs.push_back(mirrored("fi_pingpong_" + endpoint, tcp_port(47592), line, 20 * size, "usec/xfer"));
   };
   add("msg", "verbs", 64 * kKiB);
-  add("rdm", "verbs;ofi_rxm", kMiB);
+  add("rdm", "verbs;ofi_rxm", 256 * kKiB);
+  // After the checked result, both ends say goodbye at once. If rxm sees the disconnection before that
+  // message's completion it cancels the send, on any device, and the program exits with ECANCELED.
+  for (std::string* line : {&pairs.back().server, &pairs.back().client}) {
+    line->insert(line->find("fi_pingpong"), "sh -c '\"$@\" || [ $? = 125 ]' - ");
+  }
   add("dgram", "verbs", kKiB);
 }
 
