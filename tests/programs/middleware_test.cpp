@@ -49,6 +49,36 @@ TEST_P(Middleware, QperfThroughTheConnectionManager) {
 
 TEST_P(Middleware, QperfUnreliable) { expect_qperf_runs("", {"ud_lat", "uc_bw"}, 65536); }
 
+// On other software devices, some of the listed GIDs and some of the host's own addresses lead nowhere.
+TEST_P(Middleware, PingpongOnEveryGid) {
+  const Lab lab(GetParam());
+  const std::string listing = run(lab.weft_run(Side::kServer, "--interface eth0 ibv_devinfo -v")).out;
+  int index = 0;
+  for (; listing.find("GID[  " + std::to_string(index) + "]") != std::string::npos; ++index) {
+    const bool is_loopback =
+        listing.find("GID[  " + std::to_string(index) + "]:\t\t::ffff:127.") != std::string::npos ||
+        listing.find("GID[  " + std::to_string(index) + "]:\t\t::1,") != std::string::npos;
+    if (is_loopback && GetParam().crosses_hosts) continue;
+    const std::string line = "--interface eth0 ibv_rc_pingpong -n 10 -g " + std::to_string(index);
+    lab.expect_pair_succeeds(tcp_port(18515), line, line + " $SERVER");
+  }
+  EXPECT_GE(index, 2) << listing;
+  lab.expect_carried(20 * 4096);
+}
+
+TEST_P(Middleware, RpingToEachOfTheHostsOwnAddresses) {
+  if (GetParam().crosses_hosts) GTEST_SKIP() << "this is about one host";
+  const Lab lab(GetParam());
+  std::vector<std::string> addresses{"127.0.0.1", process::TwoHosts::address(0)};
+  if (std::filesystem::exists("/proc/net/if_inet6"))
+    addresses.insert(addresses.end(), {"::1", process::TwoHosts::address_v6(0)});
+  for (const std::string& address : addresses) {
+    const std::string pings = " -C 5 -S 1000 -V -a " + address;
+    lab.expect_pair_succeeds(rdma_port(7174), "rping -s" + pings, "rping -c" + pings);
+  }
+  lab.expect_carried(addresses.size() * 10 * 1000);
+}
+
 TEST_P(Middleware, Cmtime) {
   const Lab lab(GetParam());
   const Child server(lab.weft_run(Side::kServer, "cmtime"));
@@ -102,7 +132,9 @@ TEST_P(Middleware, IserDiskBesideIscsiOnTheSamePort) {
         tgtadm --lld $1 --op new --mode logicalunit --tid $2 --lun 1 --backing-store $HOME/../disk
         tgtadm --lld $1 --op bind --mode target --tid $2 --initiator-address ALL
       }
-      serve iser 1; serve iscsi 2)"))));
+      serve iser 1; serve iscsi 2
+      # Over iSER, tgt 1.0.85 wants the name allowed as well as the address.
+      tgtadm --lld iser --op bind --mode target --tid 1 --initiator-name iqn.2026-01.test.weft:initiator)"))));
 
   EXPECT_TRUE(
       succeeded(run(lab.shell(Side::kClient, "iscsi-inq iscsi://$SERVER/iqn.2026-01.test.weft:iscsi/1"))));
