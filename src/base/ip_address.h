@@ -32,7 +32,7 @@ struct IpAddress {
   [[nodiscard]] bool shares_prefix(const IpAddress& other, int bits) const;
   [[nodiscard]] std::string text() const;
 
-  auto operator<=>(const IpAddress&) const = default;
+  auto operator<=>(const IpAddress&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 inline constexpr IpAddress kLoopback = IpAddress::v4(127, 0, 0, 1);

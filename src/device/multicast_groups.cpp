@@ -25,7 +25,7 @@ void MulticastGroups::detach(QueuePair& qp, const IpAddress& group) {
   require(found != members_.end() && std::erase(found->second, &qp) == 1, EINVAL,
           "the QP is not attached to that group");
   if (!found->second.empty()) return;
-  carrier().leave(group);
+  carrier_->leave(group);
   members_.erase(found);
 }
 
@@ -35,9 +35,10 @@ bool MulticastGroups::is_attached(const QueuePair& qp) const {
 }
 
 void MulticastGroups::forget(QueuePair& qp) {
-  for (auto next = members_.begin(); next != members_.end();) {
-    const auto& [group, members] = *next++;
-    if (std::ranges::count(members, &qp) != 0) detach(qp, group);
+  for (auto group = members_.begin(); group != members_.end();) {
+    std::erase(group->second, &qp);
+    if (group->second.empty()) carrier_->leave(group->first);
+    group = group->second.empty() ? members_.erase(group) : std::next(group);
   }
 }
 

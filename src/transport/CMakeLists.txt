@@ -29,6 +29,5 @@ weft_layer(transport
     weft_auth
   PRIVATELY_USES
     weft_spray_session)
-# One unit, so that the path of a message is inlined across these files.
-set_target_properties(weft_transport PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(shm/hub.cpp shm/ring_reader.cpp shm/ring_writer.cpp shm/shm_link.cpp PROPERTIES UNITY_GROUP rings)
+# One unit, so that the path of a message is inlined across files.
+set_target_properties(weft_transport PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

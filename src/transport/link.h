@@ -27,7 +27,7 @@ struct Route {
   std::uint16_t port = 0;
   std::uint8_t lane = 0;  // Which of several streams between the two.
 
-  auto operator<=>(const Route&) const = default;
+  auto operator<=>(const Route&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // How long a link may use the memory of an outgoing payload.

@@ -109,12 +109,10 @@ void Reactor::watch(int fd, std::uint32_t events, Watcher& watcher, Duty duty, i
     watch.duty = Duty::kData;
     ++data_watches_;
   }
-  try {
-    control(EPOLL_CTL_ADD, fd);
-  } catch (const Error&) {
-    unwatch(fd);
-    throw;
-  }
+  if (control(EPOLL_CTL_ADD, fd)) return;
+  const int error = errno;
+  unwatch(fd);
+  throw Error(error, std::string("epoll_ctl: ") + std::strerror(error));
 }
 
 void Reactor::change(int fd, std::uint32_t events) {
@@ -131,13 +129,14 @@ void Reactor::unwatch(int fd) {
 }
 
 // A stream that has an I/O thread of its own is left to that thread alone.
-void Reactor::control(int operation, int fd) {
+bool Reactor::control(int operation, int fd) {
   const Watch& watch = watches_[fd];
   epoll_event event{watch.events, {.u64 = static_cast<std::uint64_t>(fd)}};
+  bool done = true;
   for (const int epoll : {watch.duty == Duty::kStream ? -1 : everything_.get(), watch.thread_poll}) {
-    const int result = epoll < 0 ? 0 : epoll_ctl(epoll, operation, fd, &event);
-    if (operation == EPOLL_CTL_ADD) checked(result, "epoll_ctl");
+    done &= epoll < 0 || epoll_ctl(epoll, operation, fd, &event) == 0;
   }
+  return done;
 }
 
 void Reactor::poll() {

@@ -158,7 +158,7 @@ class Reactor {
   void linger();
   void ring_alarms();
   void wake_at(Instant deadline);
-  void control(int operation, int fd);
+  bool control(int operation, int fd);
 
   Lock& lock_;
   HeldWork& held_;

@@ -23,3 +23,5 @@ weft_abi_library(weft_libibverbs
 # Each of these would spend seconds on the device's headers.
 set_target_properties(weft_libibverbs PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${device_calls} PROPERTIES UNITY_GROUP device_calls)
+set_source_files_properties(enum_names.cpp fork.cpp kernel_structs.cpp rates.cpp sysfs_file.cpp sysfs_path.cpp
+  PROPERTIES UNITY_GROUP plain_calls)
