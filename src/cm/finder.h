@@ -19,7 +19,7 @@ struct Target {
   std::uint16_t space = 0;
   std::uint16_t port = 0;
 
-  auto operator<=>(const Target&) const = default;
+  auto operator<=>(const Target&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Finding {

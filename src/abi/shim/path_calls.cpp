@@ -65,18 +65,18 @@ char* route_resolution(const char* path, char* resolved, const Real& real) {
 
 }  // namespace
 
-#define WEFT_OPEN(name, folder, parameters, arguments)                                               \
-  WEFT_INTERPOSE(int, name, WEFT_LIST parameters, ...) {                                             \
-    va_list rest;                                                                                    \
-    va_start(rest, flags);                                                                           \
-    const mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0;                                \
-    va_end(rest);                                                                                    \
-    return route_open(folder, path, flags,                                                           \
-                      [&](const char* real) { return WEFT_NEXT(name)(WEFT_LIST arguments, mode); }); \
-  }                                                                                                  \
-  WEFT_INTERPOSE(int, __##name##_2, WEFT_LIST parameters) {                                          \
-    return route_open(folder, path, flags,                                                           \
-                      [&](const char* real) { return WEFT_NEXT(__##name##_2) arguments; });          \
+#define WEFT_OPEN(name, folder, parameters, arguments)                                                 \
+  WEFT_INTERPOSE(int, name, WEFT_LIST parameters, ...) {                                               \
+    va_list rest;                                                                                      \
+    va_start(rest, flags);                                                                             \
+    const mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0;                                  \
+    va_end(rest);                                                                                      \
+    return route_open(folder, path, flags,                                                             \
+                      [&](const char* real) { return WEFT_NEXT(name)(WEFT_LIST arguments, mode); });   \
+  }                                                                                                    \
+  WEFT_INTERPOSE(int, __##name##_2, WEFT_LIST parameters) {                                            \
+    return route_open(folder, path, flags,                                                             \
+                      [&](const char* real) { return WEFT_NEXT(__##name##_2)(WEFT_LIST arguments); }); \
   }
 #define WEFT_LIST(...) __VA_ARGS__
 

@@ -144,7 +144,7 @@ int check_access(const char* path, int mode) noexcept {
 }
 
 bool list_folder(const char* path, std::vector<dirent64>& entries) noexcept {
-  const auto list = [&](const Tree& tree, const Node& folder) {
+  const int result = with_node(path, [&](const Tree& tree, const Node& folder) {
     require(folder.kind == Kind::kFolder, ENOTDIR, "not a folder");
     std::vector<std::string> names = tree.names_in(path);
     names.insert(names.begin(), {".", ".."});
@@ -158,8 +158,8 @@ bool list_folder(const char* path, std::vector<dirent64>& entries) noexcept {
       name.copy(entry.d_name, sizeof(entry.d_name) - 1);
     }
     return 0;
-  };
-  return with_node(path, list) == 0;
+  });
+  return result == 0;
 }
 
 }  // namespace weft::shim
