@@ -2,6 +2,7 @@ weft_layer(base
   SOURCES
     copy.cpp
     event_queue.cpp
+    fault_spec.cpp
     fd.cpp
     interfaces.cpp
     ip_address.cpp

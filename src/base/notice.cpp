@@ -15,8 +15,10 @@ namespace weft {
 void notice(std::string_view text) noexcept {
   static std::atomic<std::size_t> previous = 0;
   const std::size_t digest = std::hash<std::string_view>()(text);
-  if (quiet_requested() || previous.exchange(digest) == digest) return;
+  if (!quiet_requested() && previous.exchange(digest) != digest) print_line(text);
+}
 
+void print_line(std::string_view text) noexcept {
   // Standard error may be a closed pipe, and its SIGPIPE must not reach the program.
   sigset_t pipe_signal;
   sigset_t before;

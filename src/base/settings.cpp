@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <initializer_list>
+#include <tuple>
 
 #include "base/error.h"
 
@@ -70,11 +71,24 @@ std::string parse_name(Text value, std::size_t longest) {
   return std::string(value);
 }
 
-void apply_interfaces(Settings& settings, Text list) {
+std::vector<Text> words_of(Text list) {
+  std::vector<Text> words;
   while (!list.empty()) {
     const std::size_t end = std::min(list.find_first_of(",; "), list.size());
-    if (const Text word = trimmed(list.substr(0, end)); !word.empty()) settings.interfaces.emplace_back(word);
+    if (const Text word = trimmed(list.substr(0, end)); !word.empty()) words.push_back(word);
     list.remove_prefix(std::min(end + 1, list.size()));
+  }
+  return words;
+}
+
+void apply_interfaces(Settings& settings, Text list) {
+  for (const Text word : words_of(list)) settings.interfaces.emplace_back(word);
+}
+
+void apply_check_ignores(Settings& settings, Text list) {
+  for (const Text word : words_of(list)) {
+    const auto among = [word](auto... names) { return parse_choice<std::size_t>(word, {names...}); };
+    settings.check_ignores[std::apply(among, kFindingNames)] = true;
   }
 }
 
@@ -104,6 +118,19 @@ constexpr std::array kSpecs = std::to_array<SettingSpec>({
      [](Settings& s, Text v) { s.device_name = parse_name(v, 63); }},
     {"--stats", "WEFT_STATS", "FILE", "Append one JSON line for each process that opens the device",
      [](Settings& s, Text v) { s.stats_file = v; }},
+    {"--check", "WEFT_CHECK", nullptr, "Explain each failure, and report what works only by luck",
+     [](Settings& s, Text v) { s.check = parse_switch(v); }},
+    {"--check-fatal", "WEFT_CHECK_FATAL", nullptr,
+     "Check, and end the process with status 70 at the first finding",
+     [](Settings& s, Text v) { s.check |= s.check_fatal = parse_switch(v); }},
+    {"--check-ignore", "WEFT_CHECK_IGNORE", "KIND",
+     "Leave out findings of a kind, such as leak; may be repeated", apply_check_ignores},
+    {"--fault", "WEFT_FAULT", "SPEC", "Break something, as 'weft fault --help' lists; may be repeated",
+     [](Settings& s, Text v) { s.faults = parse_faults(v); }},
+    {"--trace", "WEFT_TRACE", "FILE", "Write all operations as RoCE v2 packets, for Wireshark",
+     [](Settings& s, Text v) { s.trace_file = v; }},
+    {"--monitor", "WEFT_MONITOR", "on|off", "Answer this user's 'weft stat', 'top' and 'fault' (on)",
+     [](Settings& s, Text v) { s.monitor = parse_switch(v); }},
     {"--ports", "WEFT_PORTS", "FIRST[-LAST]", "Ports to listen on (23552-24574); peers need the same FIRST",
      apply_ports},
     {"--quiet", "WEFT_QUIET", nullptr, "Do not print why a connection failed",

@@ -6,6 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fault_spec.h"
+#include "base/finding.h"
+
 namespace weft {
 
 enum class TransportChoice : std::uint8_t { kAuto, kShm, kTcp, kSpray };
@@ -33,6 +36,12 @@ struct Settings {
   bool tcp_zerocopy = false;
   bool shm_cross_copy = true;
   bool shm_move_pages = true;
+  bool check = false;
+  bool check_fatal = false;
+  std::array<bool, kFindingNames.size()> check_ignores{};
+  std::vector<FaultSpec> faults;
+  std::string trace_file;
+  bool monitor = true;
 
   // Throws SetupError, naming the variable and what it allows. An empty variable counts as unset.
   static Settings from_environment();

@@ -4,6 +4,7 @@ weft_layer(cli
     doctor_command.cpp
     launch_commands.cpp
     main.cpp
+    monitor_commands.cpp
     predict_command.cpp
     sim_command.cpp
     sim_request.cpp
@@ -13,6 +14,7 @@ weft_layer(cli
     weft_bench
     weft_doctor
     weft_launch
+    weft_monitor
     weft_predictor
     weft_sim_report
     fmt::fmt

@@ -12,6 +12,8 @@ int add_run_command(CLI::App& app, int argc, char** argv);
 void add_env_command(CLI::App& app);
 void add_key_command(CLI::App& app);
 void add_doctor_command(CLI::App& app);
+// stat, top and fault.
+void add_monitor_commands(CLI::App& app);
 void add_bench_command(CLI::App& app);
 void add_sim_command(CLI::App& app);
 void add_predict_command(CLI::App& app);

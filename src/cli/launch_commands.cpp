@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -6,6 +8,7 @@
 
 #include "auth/key.h"
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/interfaces.h"
 #include "cli/commands.h"
 #include "cli/setting_flags.h"
@@ -36,6 +39,28 @@ launch::Variables launch_variables(const Words& middleware) {
   return variables;
 }
 
+void check_writable(const char* flag, const std::string& name) {
+  const std::filesystem::path file = std::filesystem::absolute(name);
+  const bool exists = access(file.c_str(), F_OK) == 0;
+  if (exists && std::filesystem::is_directory(file)) {
+    throw std::invalid_argument(fmt::format("{}: {} is a folder", flag, file.string()));
+  }
+  if (access((exists ? file : file.parent_path() / ".").c_str(), W_OK) != 0) {
+    throw std::invalid_argument(
+        fmt::format("{}: cannot write {}: {}", flag, file.string(), std::strerror(errno)));
+  }
+}
+
+// Empties an earlier capture, but not one that a running process holds, such as this client's server.
+void start_trace(const std::string& name) {
+  check_writable("--trace", name);
+  if (!std::filesystem::exists(name)) return;
+  if (!std::filesystem::is_regular_file(name))
+    throw std::invalid_argument(fmt::format("--trace: {} is not an ordinary file", name));
+  const Fd file(open(name.c_str(), O_WRONLY | O_CLOEXEC));
+  if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) checked(ftruncate(file.get(), 0), "--trace");
+}
+
 // The device would report these too, but only once opened, and the file only when the program has finished.
 void check_settings_against_this_host() {
   const Settings settings = launch::chosen_settings();
@@ -45,16 +70,8 @@ void check_settings_against_this_host() {
   } catch (const SetupError& error) {
     throw std::invalid_argument(error.what());
   }
-  if (settings.stats_file.empty()) return;
-  const std::filesystem::path file = std::filesystem::absolute(settings.stats_file);
-  const bool exists = access(file.c_str(), F_OK) == 0;
-  if (exists && std::filesystem::is_directory(file)) {
-    throw std::invalid_argument(fmt::format("--stats: {} is a folder", file.string()));
-  }
-  if (access((exists ? file : file.parent_path() / ".").c_str(), W_OK) != 0) {
-    throw std::invalid_argument(
-        fmt::format("--stats: cannot write {}: {}", file.string(), std::strerror(errno)));
-  }
+  if (!settings.stats_file.empty()) check_writable("--stats", settings.stats_file);
+  if (!settings.trace_file.empty()) start_trace(settings.trace_file);
 }
 
 bool takes_value(const CLI::App& command, const char* flag) {

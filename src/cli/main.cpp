@@ -21,6 +21,7 @@ int dispatch(int argc, char** argv) {
   weft::cli::add_env_command(app);
   weft::cli::add_key_command(app);
   weft::cli::add_doctor_command(app);
+  weft::cli::add_monitor_commands(app);
   weft::cli::add_bench_command(app);
   weft::cli::add_sim_command(app);
   weft::cli::add_predict_command(app);

@@ -24,6 +24,7 @@ Device::Device() : host_(list_host_addresses()) {
   {
     const std::lock_guard lock(*plane_);
     interfaces_ = &plane_->interfaces();
+    device::refusal_observer = plane_->observer_of_refusals();
     link_layer_ = plane_->settings().link_layer;
   }
   ibv_device_attr limits{};

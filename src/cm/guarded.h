@@ -6,13 +6,14 @@
 
 #include "base/error.h"
 #include "base/notice.h"
+#include "device/attempt.h"
 
 namespace weft::cm {
 
 // Runs a call and returns 0, or -1 with errno set. It is never inlined, so that its handlers do not end up in
 // a caller that goes on to block (see blocking.h).
 template <typename Call>
-[[gnu::noinline]] int guarded(const Call& call) noexcept {
+[[gnu::noinline]] int guarded(const Call& call, const char* name = __builtin_FUNCTION()) noexcept {
   int code = 0;
   try {
     call();
@@ -22,6 +23,10 @@ template <typename Call>
     code = error.code();
   } catch (const Error& error) {
     code = error.code();
+    // This library's own copy of the observer, which Device sets.
+    const device::RefusalObserver observer = device::refusal_observer;
+    if (observer != nullptr && std::string_view(name).starts_with("rdma_"))
+      observer(name, code, error.what());
   } catch (const std::exception&) {
     code = ENOMEM;
   }

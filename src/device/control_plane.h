@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/interfaces.h"
 #include "base/settings.h"
+#include "device/attempt.h"
 
 namespace weft::device {
 
@@ -56,6 +57,9 @@ class ControlPlane {
 
   // 0, or how --fault makes a connection with this address fail: ECONNREFUSED or ETIMEDOUT.
   virtual int injected_error(const IpAddress& /*peer*/) noexcept { return 0; }
+
+  // Where --check hears of a refused call; null when it is off. It needs no lock and outlasts the plane.
+  [[nodiscard]] virtual RefusalObserver observer_of_refusals() const noexcept { return refusal_observer; }
 
   // For datagrams outside any connection. Signing is false when out of memory.
   virtual bool sign(std::string_view purpose, std::span<const std::byte> message,

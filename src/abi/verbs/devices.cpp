@@ -5,6 +5,7 @@
 #include "abi/verbs/call.h"
 #include "device/capabilities.h"
 #include "device/process.h"
+#include "inspect/inspection.h"
 
 #undef ibv_query_port
 
@@ -112,7 +113,7 @@ WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
   ibv_context* handle = nullptr;
   device::attempt([&] {
     require(device == &the_device.verbs, ENODEV, "that device is not from ibv_get_device_list");
-    Context& context = device::open_context(*device);
+    Context& context = device::open_context(*device, inspect::make_inspector);
     for (const auto add :
          {add_device_operations, add_memory_operations, add_completion_operations, add_queue_operations}) {
       add(context.operations());

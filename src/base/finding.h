@@ -1,0 +1,24 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace weft {
+
+// The kinds of thing that --check reports.
+enum class Finding : std::uint8_t {
+  kRefused,
+  kCompletion,
+  kBuffer,
+  kUnsignaled,
+  kMismatch,
+  kRoute,
+  kUnmapped,
+  kOverrun,
+  kDropped,
+  kLeak,
+};
+inline constexpr std::array kFindingNames{"refused", "completion", "buffer",  "unsignaled", "mismatch",
+                                          "route",   "unmapped",   "overrun", "dropped",    "leak"};
+
+}  // namespace weft

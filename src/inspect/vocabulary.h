@@ -1,0 +1,44 @@
+#pragma once
+
+#include "device/engine.h"
+#include "device/names.h"
+#include "device/queue_pair.h"
+
+// What all the tools use of the device and its frames.
+namespace weft::inspect {
+
+using device::Channel;
+using device::Context;
+using device::Engine;
+using device::QueuePair;
+using device::SendRequest;
+using transport::Frame;
+using transport::Op;
+using transport::Refusal;
+
+inline bool is_request(const Frame& frame) { return frame.op >= Op::kSend && frame.op <= Op::kAtomicWrite; }
+inline bool is_reply(const Frame& frame) { return frame.op >= Op::kResponse && frame.op <= Op::kPermit; }
+
+// Message numbers go round.
+inline bool is_before(std::uint32_t one, std::uint32_t other) {
+  return static_cast<std::int32_t>(one - other) < 0;
+}
+
+inline std::uint32_t mtu_bytes(std::uint8_t code) {
+  return code >= IBV_MTU_256 && code <= IBV_MTU_4096 ? 128U << code : device::kMtuBytes;
+}
+
+// The acknowledgement that rides on a request, as a frame of its own.
+inline Frame carried_ack(const Frame& request) {
+  return {.op = Op::kAck, .to_qp = request.to_qp, .from_qp = request.from_qp, .message = request.extra};
+}
+
+inline bool has_peer(const QueuePair& qp) { return qp.attributes.mtu != 0; }
+
+// As the peer= option of a fault reads it.
+inline std::string peer_text(const transport::Route& route) {
+  const std::string address = route.remote.text();
+  return (route.remote.is_v4() ? address : "[" + address + "]") + ":" + std::to_string(route.port);
+}
+
+}  // namespace weft::inspect
