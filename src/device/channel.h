@@ -46,6 +46,8 @@ class Channel final : public transport::LinkOwner {
   void queue_control(std::span<const std::byte> message);
   // Tells a requester that no QP here takes its frame, yet or any more.
   WEFT_RARE void turn_away(const transport::Frame& request);
+  // Prints why a QP was turned away for good, if this process has in fact called itself.
+  WEFT_RARE void explain_absent_qp(std::uint32_t number) const;
 
   // The QP gets a turn once there is room.
   void schedule(std::uint32_t qp, Role role) { ready_.push(qp | static_cast<std::uint32_t>(role)); }

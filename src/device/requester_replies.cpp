@@ -96,7 +96,10 @@ void Requester::on_refusal(const Frame& frame) {
   qp_.engine.inspector->on_refused(qp_, frame.refusal);
   if (frame.refusal == Refusal::kNotReady) {
     const microseconds waited(waited_us_);
-    if (waited >= std::max(qp_.patience(), kShortestPatience)) return fail_oldest(IBV_WC_RETRY_EXC_ERR);
+    if (waited >= std::max(qp_.patience(), kShortestPatience)) {
+      channel_->explain_absent_qp(qp_.attributes.peer_qp);
+      return fail_oldest(IBV_WC_RETRY_EXC_ERR);
+    }
     const microseconds pause = std::clamp<microseconds>(waited / 2, 50us, 50ms);
     waited_us_ = std::min<std::int64_t>((waited + pause).count(), std::numeric_limits<std::uint32_t>::max());
     sleep(pause);
