@@ -150,11 +150,11 @@ void connect_cycles(const Options& options) {
 
   for (long cycle = 0; cycle < options.count / 10; ++cycle) connect_once(partner, listener, place, queues);
   const double descriptors_before = open_descriptors();
-  const double resident_before = resident_bytes();
+  const double resident_before = resident_bytes_of_weft();
   const Stopwatch watch;
   for (long cycle = 0; cycle < options.count; ++cycle) connect_once(partner, listener, place, queues);
   report("cycle_us", watch.seconds() * 1e6 / options.count);
-  report("growth_bytes_per_cycle", (resident_bytes() - resident_before) / options.count);
+  report("growth_bytes_per_cycle", (resident_bytes_of_weft() - resident_before) / options.count);
   report("descriptor_growth", open_descriptors() - descriptors_before);
   partner.meet();
 }

@@ -142,7 +142,7 @@ TEST_P(Middleware, IserDiskBesideIscsiOnTheSamePort) {
       succeeded(run(lab.weft_run(Side::kClient, "iser_copy iser://$SERVER/iqn.2026-01.test.weft:iser/1"))))
       << server.err();
   EXPECT_TRUE(succeeded(run(lab.shell(Side::kServer, control + R"(set -e
-      for target in 1 2; do tgtadm --op delete --force --mode target --tid $target; done
+      for target in 1 2; do until tgtadm --op delete --mode target --tid $target; do sleep 0.1; done; done
       tgtadm --op delete --mode system)"))));
   EXPECT_TRUE(succeeded(server.wait(kPatience / 4)));
   std::ostringstream copied;
