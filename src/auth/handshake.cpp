@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::string_view kListenerRole = "weft listener";
 constexpr std::string_view kCallerRole = "weft caller";
+constexpr std::string_view kHelloPurpose = "weft hello";
 constexpr std::string_view kSecretPurpose = "weft tls";
 
 }  // namespace
@@ -22,6 +23,7 @@ Handshake::Handshake(const Signer& signer, const Call& call, bool calling)
 Handshake Handshake::as_caller(const Signer& signer, const Call& call) {
   Handshake handshake(signer, call, true);
   handshake.transcript_.hello.nonce = random_value<Nonce>();
+  handshake.transcript_.hello.mark = signer.sign(kHelloPurpose, handshake.marked_bytes());
   handshake.emit(bytes_of(Preamble{}));
   handshake.emit(bytes_of(handshake.transcript_.hello));
   return handshake;
@@ -49,6 +51,10 @@ void Handshake::feed(std::span<const std::byte> bytes) {
   }
 }
 
+std::span<const std::byte> Handshake::marked_bytes() const {
+  return std::as_bytes(std::span(&transcript_.hello, 1)).first(offsetof(Hello, mark));
+}
+
 void Handshake::check_preamble() {
   const auto preamble = load_bytes<Preamble>(input_.data());
   peer_version_ = preamble.version;
@@ -69,6 +75,7 @@ void Handshake::check_preamble() {
 void Handshake::answer_hello() {
   const Call here = call();
   transcript_.hello = load_bytes<Hello>(input_.data());
+  looks_genuine_ = signer_->verify(kHelloPurpose, marked_bytes(), transcript_.hello.mark);
   Answer& answer = transcript_.answer;
   answer.nonce = random_value<Nonce>();
   // Otherwise whoever was called could pass the conversation on to another process that has the key.

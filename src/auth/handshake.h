@@ -59,6 +59,8 @@ class Handshake {
   [[nodiscard]] Verdict verdict() const { return verdict_; }
   [[nodiscard]] const Call& call() const { return transcript_.hello.call; }
   [[nodiscard]] std::string explanation() const;
+  // The caller's first message was made with the key. It may be a replay, so this earns only patience.
+  [[nodiscard]] bool looks_genuine() const { return looks_genuine_; }
   [[nodiscard]] bool calling() const { return calling_; }
   // Once accepted: a key that only these two ends know, and that differs for every connection.
   [[nodiscard]] Tag secret() const;
@@ -74,6 +76,7 @@ class Handshake {
   struct Hello {
     Call call;
     Nonce nonce{};
+    Tag mark{};  // Of the fields above.
   };
   struct Answer {
     Nonce nonce{};
@@ -89,6 +92,7 @@ class Handshake {
   enum class Step : std::uint8_t { kPreamble, kHello, kAnswer, kProof };
 
   Handshake(const Signer& signer, const Call& call, bool calling);
+  [[nodiscard]] std::span<const std::byte> marked_bytes() const;
   void check_preamble();
   void answer_hello();
   void check_answer();
@@ -98,6 +102,7 @@ class Handshake {
   const Signer* signer_;
   bool calling_;
   bool carrier_allowed_ = true;
+  bool looks_genuine_ = false;
   Step step_ = Step::kPreamble;
   Verdict verdict_ = Verdict::kPending;
   std::uint16_t peer_version_ = 0;

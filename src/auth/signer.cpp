@@ -6,18 +6,21 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/reserve.h"
 
 namespace weft::auth {
 
 ossl_lib_ctx_st* crypto_context() {
   static OSSL_LIB_CTX* const context = [] {
+    require_memory(kMemoryToStart);
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_LOAD_CONFIG |
                             OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
                             OPENSSL_INIT_NO_ADD_ALL_DIGESTS,
                         nullptr);
-    return OSSL_LIB_CTX_new();
+    OSSL_LIB_CTX* made = OSSL_LIB_CTX_new();
+    require(made != nullptr, ENOMEM, "OpenSSL did not start");
+    return made;
   }();
-  require(context != nullptr, ENOMEM, "OpenSSL did not start");
   return context;
 }
 

@@ -10,6 +10,7 @@ weft_layer(base
     memory_map.cpp
     notice.cpp
     random.cpp
+    reserve.cpp
     safe_copy.cpp
     settings.cpp
   USES

@@ -28,6 +28,10 @@ inline void require(bool condition, int code, const char* cause) {
   if (!condition) throw Error(code, cause);
 }
 
+inline bool is_shortage(int code) {
+  return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
+}
+
 // For calls that return a negative value and set errno.
 template <typename Result>
 Result checked(Result result, const char* action) {

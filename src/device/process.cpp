@@ -42,6 +42,7 @@ void after_fork_in_parent() {
 
 void after_fork_in_child() {
   Fd::close_all();
+  SpareDescriptor::forget();
   MovedPages::forget_all();
   process_stats() = {};
   opening.reset();

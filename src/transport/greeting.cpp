@@ -3,28 +3,34 @@
 #include <array>
 #include <cstring>
 
+#include "base/error.h"
 #include "base/syscall.h"
 #include "transport/sockets.h"
 
 namespace weft::transport {
 
-Greeting::Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route,
-                   tcp::RecordBench* bench)
-    : socket_(std::move(socket)),
-      handshake_(std::move(handshake)),
-      owner_(owner),
-      route_(route),
-      bench_(bench) {}
+Greeting::Greeting(LinkOwner* owner, const Route& route, tcp::RecordBench* bench)
+    : owner_(owner), route_(route), bench_(bench) {}
+
+void Greeting::start(Fd socket, auth::Handshake handshake) {
+  socket_ = std::move(socket);
+  handshake_ = std::move(handshake);
+}
 
 bool Greeting::advance() {
-  if (!prove_key()) return false;
-  const bool needs_tls = error_ == 0 && call().encrypted != 0 && call().carrier == auth::Carrier::kTcp;
-  return !needs_tls || start_tls();
+  try {
+    if (!prove_key()) return false;
+    const bool needs_tls = error_ == 0 && call().encrypted != 0 && call().carrier == auth::Carrier::kTcp;
+    return !needs_tls || start_tls();
+  } catch (const std::exception& failure) {
+    fail(EHOSTUNREACH, explain_own_failure(failure, route_));
+    return true;
+  }
 }
 
 bool Greeting::start_tls() {
   if (!tls_)
-    tls_ = std::make_unique<tcp::TlsStream>(socket_, handshake_.secret(), handshake_.calling(), *bench_);
+    tls_ = std::make_unique<tcp::TlsStream>(socket_, handshake_->secret(), handshake_->calling(), *bench_);
   const auto error = static_cast<int>(-tls_->shake_hands());
   if (error == EAGAIN) return false;
   if (error == EBADMSG) {
@@ -36,25 +42,25 @@ bool Greeting::start_tls() {
 }
 
 bool Greeting::prove_key() {
-  while (error_ == 0 && send_output() && handshake_.verdict() == auth::Verdict::kPending) {
+  while (error_ == 0 && send_output() && handshake_->verdict() == auth::Verdict::kPending) {
     std::array<std::byte, 128> input{};
-    const std::size_t wanted = std::min(handshake_.wanted(), input.size());
+    const std::size_t wanted = std::min(handshake_->wanted(), input.size());
     const long count = system_call(SYS_recvfrom, socket_.get(), input.data(), wanted, 0, nullptr, nullptr);
     if (count == -EAGAIN) return false;
     if (count <= 0) fail_by_socket(count == 0 ? ECONNRESET : static_cast<int>(-count));
-    if (count > 0) handshake_.feed(std::span(input).first(count));
+    if (count > 0) handshake_->feed(std::span(input).first(count));
   }
   if (error_ != 0) return true;
-  const auth::Verdict verdict = handshake_.verdict();
+  const auth::Verdict verdict = handshake_->verdict();
   if (verdict != auth::Verdict::kPending && verdict != auth::Verdict::kAccepted) {
-    fail(verdict == auth::Verdict::kOtherKey ? EACCES : EPROTO, handshake_.explanation());
+    fail(verdict == auth::Verdict::kOtherKey ? EACCES : EPROTO, handshake_->explanation());
   }
   return verdict != auth::Verdict::kPending;
 }
 
 // The messages are far smaller than any socket buffer, so only an unfinished connect makes one wait.
 bool Greeting::send_output() {
-  const std::vector<std::byte> more = handshake_.take_output();
+  const std::vector<std::byte> more = handshake_->take_output();
   output_.insert(output_.end(), more.begin(), more.end());
   if (output_.empty()) return true;
   const long count =
@@ -83,8 +89,20 @@ std::string explain_failed_call(int error, const Route& route) {
                : "connection refused; that process has ended, or was started without --interface";
   }
   if (error == ETIMEDOUT) return "no answer; the host is down, or a firewall blocks the port";
-  if (error == ECONNRESET || error == EPIPE) return "it closed the connection during the handshake";
+  if (error == ECONNRESET || error == EPIPE)
+    return "it closed the connection during the handshake; it may be out of descriptors or memory";
+  if (error == EMFILE) return "this process has too many open files; raise 'ulimit -n'";
+  if (error == ENOMEM) return "this process is out of memory";
+  if (error == EADDRNOTAVAIL)
+    return "our address is gone, or has no port left in net.ipv4.ip_local_port_range";
   return std::strerror(error);
+}
+
+std::string explain_own_failure(const std::exception& failure, const Route& route) {
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  if (error == nullptr) return explain_failed_call(ENOMEM, route);
+  return dynamic_cast<const SetupError*>(error) != nullptr ? error->what()
+                                                           : explain_failed_call(error->code(), route);
 }
 
 }  // namespace weft::transport

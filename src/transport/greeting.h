@@ -13,8 +13,8 @@ namespace weft::transport {
 class Greeting {
  public:
   // The owner and the route are a caller's; a listener has none yet. The bench is for --encrypt.
-  Greeting(Fd socket, auth::Handshake handshake, LinkOwner* owner, const Route& route,
-           tcp::RecordBench* bench);
+  Greeting(LinkOwner* owner, const Route& route, tcp::RecordBench* bench);
+  void start(Fd socket, auth::Handshake handshake);
 
   // Does the I/O that is possible now. True once there is an outcome.
   bool advance();
@@ -24,7 +24,11 @@ class Greeting {
 
   [[nodiscard]] int error() const { return error_; }
   [[nodiscard]] const std::string& cause() const { return cause_; }
-  [[nodiscard]] const auth::Call& call() const { return handshake_.call(); }
+  [[nodiscard]] const auth::Call& call() const { return handshake_->call(); }
+  // Whether it is an incoming call that has shown no sign of the key.
+  [[nodiscard]] bool is_stranger() const { return owner_ == nullptr && !handshake_->looks_genuine(); }
+  // A peer that has taken our call, or shown the key, may only be stopped, and so has no time limit.
+  [[nodiscard]] bool is_waited_for() const { return owner_ != nullptr ? connected_ : !is_stranger(); }
   [[nodiscard]] LinkOwner* owner() const { return owner_; }
   [[nodiscard]] const Route& route() const { return route_; }
   Fd& socket() { return socket_; }
@@ -37,7 +41,7 @@ class Greeting {
   void fail_by_socket(int error);
 
   Fd socket_;
-  auth::Handshake handshake_;
+  std::optional<auth::Handshake> handshake_;
   LinkOwner* owner_;
   Route route_;
   tcp::RecordBench* bench_;
@@ -50,5 +54,7 @@ class Greeting {
 
 // What a user should know when a call fails with this socket error.
 std::string explain_failed_call(int error, const Route& route);
+// The same for an exception on our own side.
+std::string explain_own_failure(const std::exception& failure, const Route& route);
 
 }  // namespace weft::transport

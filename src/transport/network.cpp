@@ -1,10 +1,13 @@
 #include "transport/network.h"
 
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
+#include "base/notice.h"
 #include "base/syscall.h"
 #include "transport/sockets.h"
 #include "transport/tcp/tcp_link.h"
@@ -18,8 +21,21 @@ using auth::Carrier;
 
 constexpr Duration kConnectTime = 10s;
 constexpr Duration kAcceptPause = 50ms;
-// Callers who have proved nothing yet. Past this the oldest is dropped, so that silent ones keep nobody out.
-constexpr std::size_t kMostStrangers = 256;
+constexpr Duration kStrangerTime = 5s;
+// A listener with no room hangs up. We then call again, each time after twice as long.
+constexpr Duration kFirstRedial = 1ms;
+constexpr int kMostRedials = 6;
+
+// Strangers must leave the program most of its descriptors.
+std::size_t most_strangers() {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  return std::clamp<std::size_t>(descriptors.rlim_cur / 8, 4, 256);
+}
+
+long accept_on(const Fd& socket) {
+  return system_call(SYS_accept4, socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
 
 }  // namespace
 
@@ -108,55 +124,82 @@ bool Network::on_ready(int fd, std::uint32_t /*events*/) {
 void Network::accept_calls(const Listener& listener) {
   // A bounded number, so that handshakes under way get their turn before they are pushed out.
   for (int count = 0; count < 16; ++count) {
-    const long result =
-        system_call(SYS_accept4, listener.socket.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    const bool exhausted = result == -EMFILE || result == -ENFILE || result == -ENOMEM || result == -ENOBUFS;
-    if (strangers_ > (exhausted ? 0 : kMostStrangers)) {
-      const auto oldest =
-          std::ranges::find(pending_, nullptr, [](Pending& each) { return each.greeting.owner(); });
-      if (!oldest->greeting.advance()) oldest->greeting.fail(ETIMEDOUT, "");
-      conclude(oldest);
-    } else if (exhausted) {
-      reactor_.change(listener.socket.get(), 0);
-      ring_by(Clock::now() + kAcceptPause);
-    }
-    Fd socket(result);
-    if (!socket) return;
-    const Carrier carrier = listener.here.carrier;
-    if (carrier == Carrier::kShm && !own_users_process(socket)) continue;
-    const int fd = socket.get();
-    const auto handshake = auth::Handshake::as_listener(signer_, listener.here, allows(carrier));
-    PendingList made;
-    made.push_back({Greeting(std::move(socket), handshake, nullptr, {}, bench_.get()), kNever});
-    reactor_.watch(fd, EPOLLIN, *this, Reactor::Duty::kControl);
-    pending_.splice(pending_.end(), made);
-    ++strangers_;
+    const long result = accept_on(listener.socket);
+    const auto error = static_cast<int>(-result);
+    // The kernel reports a shortage before it looks for a caller, so only the first shows that one waits.
+    if (count == 0 && is_shortage(error) && !thin_out(true, 0)) turn_away(listener, error);
+    if (result < 0) return;
+    answer(listener, Fd(result));
+    // Strangers push out only each other.
+    thin_out(true, most_strangers());
+    thin_out(false, 4 * most_strangers());
   }
+}
+
+void Network::answer(const Listener& listener, Fd socket) {
+  const Carrier carrier = listener.here.carrier;
+  if (carrier == Carrier::kShm && !own_users_process(socket)) return;
+  const int fd = socket.get();
+  PendingList made;
+  Pending& pending =
+      made.emplace_back(Pending{Greeting(nullptr, {}, bench_.get()), Clock::now() + kStrangerTime});
+  pending.greeting.start(std::move(socket),
+                         auth::Handshake::as_listener(signer_, listener.here, allows(carrier)));
+  ring_by(pending.deadline);
+  reactor_.watch(fd, EPOLLIN, *this, Reactor::Duty::kControl);
+  pending_.splice(pending_.end(), made);
+}
+
+// A caller that was left in the queue would wait without end, and without a word.
+void Network::turn_away(const Listener& listener, int shortage) {
+  const RoomForDescriptor room;
+  if (const Fd caller(accept_on(listener.socket)); caller) {
+    return notice("cannot take a peer's connection: " + explain_failed_call(shortage, {}));
+  }
+  ring_by(Clock::now() + kAcceptPause);
+  reactor_.change(listener.socket.get(), 0);
+}
+
+// If more than `most` incoming calls of one kind are pending, the oldest gets a last chance and is then
+// dropped.
+bool Network::thin_out(bool strangers, std::size_t most) {
+  const auto is_of_kind = [&](const Pending& each) {
+    return each.greeting.owner() == nullptr && each.greeting.is_stranger() == strangers;
+  };
+  if (std::cmp_less_equal(std::ranges::count_if(pending_, is_of_kind), most)) return false;
+  const auto oldest = std::ranges::find_if(pending_, is_of_kind);
+  if (!oldest->greeting.advance()) {
+    if (!is_of_kind(*oldest)) return true;
+    oldest->greeting.fail(ETIMEDOUT, "");
+  }
+  conclude(oldest);
+  return true;
 }
 
 void Network::dial(const Route& route, LinkOwner& owner) {
   if (spray_) return spray_->dial(route, owner);
+  ring_by(Clock::now());
+  pending_.push_back({Greeting(&owner, route, bench_.get()), Instant()});
+}
+
+void Network::place_call(Pending& pending) {
+  Greeting& greeting = pending.greeting;
+  const Route& route = greeting.route();
   auth::Call call{.from_address = route.local,
                   .to_address = route.remote,
                   .from_port = ports_.empty() ? std::uint16_t{0} : ports_.front(),
                   .to_port = route.port,
                   .lane = route.lane,
                   .encrypted = settings_.encrypt};
-  Pending& pending = pending_.emplace_back(
-      Pending{Greeting({}, auth::Handshake::as_caller(signer_, call), &owner, route, nullptr),
-              Clock::now() + kConnectTime});
+  pending.deadline = Clock::now() + kConnectTime;
   try {
     Fd socket = open_call(route, call);
-    pending.greeting =
-        Greeting(std::move(socket), auth::Handshake::as_caller(signer_, call), &owner, route, bench_.get());
-    reactor_.watch(pending.greeting.socket().get(), EPOLLIN | EPOLLOUT, *this, Reactor::Duty::kControl);
-  } catch (const SetupError& error) {
-    pending.greeting.fail(loss_error(error.code()), error.what());
-  } catch (const Error& error) {
-    pending.greeting.fail(loss_error(error.code()), explain_failed_call(error.code(), route));
+    greeting.start(std::move(socket), auth::Handshake::as_caller(signer_, call));
+    reactor_.watch(greeting.socket().get(), EPOLLIN | EPOLLOUT, *this, Reactor::Duty::kControl);
+  } catch (const std::exception& failure) {
+    const auto* error = dynamic_cast<const Error*>(&failure);
+    greeting.fail(loss_error(error != nullptr ? error->code() : ENOMEM), explain_own_failure(failure, route));
   }
-  if (pending.greeting.error() != 0) pending.deadline = Clock::now();
-  ring_by(pending.deadline);
 }
 
 Fd Network::open_call(const Route& route, auth::Call& call) {
@@ -186,9 +229,13 @@ Fd Network::open_call(const Route& route, auth::Call& call) {
 
 void Network::conclude(PendingList::iterator pending) {
   Greeting greeting = std::move(pending->greeting);
-  pending_.erase(pending);
-  if (greeting.owner() == nullptr) --strangers_;
   if (greeting.socket()) reactor_.unwatch(greeting.socket().get());
+  if (greeting.owner() != nullptr && greeting.error() == ECONNRESET && pending->redials < kMostRedials) {
+    pending->greeting = Greeting(greeting.owner(), greeting.route(), bench_.get());
+    pending->deadline = Clock::now() + kFirstRedial * (1 << pending->redials++);
+    return ring_by(pending->deadline);
+  }
+  pending_.erase(pending);
   if (greeting.error() == 0) return connect_link(greeting);
   if (greeting.owner() != nullptr) greeting.owner()->on_lost(greeting.error(), greeting.cause());
 }
@@ -204,8 +251,10 @@ void Network::connect_link(Greeting& greeting) {
                ? shared_memory_.make_link(std::move(greeting.socket()), owner)
                : std::make_unique<tcp::TcpLink>(std::move(greeting.socket()), reactor_, owner, settings_,
                                                 greeting.take_tls());
-  } catch (const std::exception& error) {
-    return owner.on_lost(ECONNRESET, error.what());
+  } catch (const std::exception& failure) {
+    const std::string cause = explain_own_failure(failure, greeting.route());
+    if (greeting.owner() == nullptr) notice("cannot take a peer's connection: " + cause);
+    return owner.on_lost(ECONNRESET, cause);
   }
   owner.on_connected(std::move(link));
 }
@@ -216,14 +265,19 @@ void Network::on_alarm() {
   for (auto next = pending_.begin(); next != pending_.end();) {
     const auto pending = next++;
     Greeting& greeting = pending->greeting;
-    if (greeting.error() == 0 && pending->deadline <= now && !greeting.connected()) {
+    if (greeting.is_waited_for()) continue;
+    if (pending->deadline > now) {
+      ring_by(pending->deadline);
+    } else if (!greeting.socket()) {
+      place_call(*pending);
+      ring_by(pending->deadline);
+    } else if (greeting.advance()) {  // It may be we who were stopped.
+      conclude(pending);
+      continue;
+    } else if (!greeting.is_waited_for()) {
       greeting.fail(ETIMEDOUT, explain_failed_call(ETIMEDOUT, greeting.route()));
     }
-    if (greeting.error() != 0) {
-      conclude(pending);
-    } else if (!greeting.connected()) {
-      ring_by(pending->deadline);
-    }
+    if (greeting.error() != 0) conclude(pending);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "auth/signer.h"
 #include "base/interfaces.h"
+#include "base/reserve.h"
 #include "base/settings.h"
 #include "transport/greeting.h"
 #include "transport/reactor.h"
@@ -42,13 +43,19 @@ class Network final : private Watcher {
   };
   struct Pending {
     Greeting greeting;
-    Instant deadline;
+    Instant
+        deadline;  // To dial, if there is no socket; or else to be connected, or to stop being a stranger.
+    int redials = 0;
   };
   using PendingList = std::list<Pending>;
 
   bool on_ready(int fd, std::uint32_t events) override;
   bool try_port(std::uint16_t port);
   void accept_calls(const Listener& listener);
+  void answer(const Listener& listener, Fd socket);
+  void turn_away(const Listener& listener, int shortage);
+  bool thin_out(bool strangers, std::size_t most);
+  void place_call(Pending& pending);
   Fd open_call(const Route& route, auth::Call& call);
   void conclude(PendingList::iterator pending);
   void connect_link(Greeting& greeting);
@@ -61,13 +68,13 @@ class Network final : private Watcher {
   Reactor& reactor_;
   Acceptor& acceptor_;
   auth::Signer signer_;
+  SpareDescriptor spare_;
   shm::Hub shared_memory_;
   std::unique_ptr<tcp::RecordBench> bench_;  // Only under --encrypt.
   std::unique_ptr<udp::Driver> spray_;       // Only if it is the chosen transport.
   std::vector<std::uint16_t> ports_;
   std::map<int, Listener> listeners_;
   PendingList pending_;  // Oldest first.
-  std::size_t strangers_ = 0;
   bool started_ = false;
   Reactor::Alarm alarm_;
 };

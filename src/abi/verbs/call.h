@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "abi/export.h"
+#include "base/reserve.h"
 #include "base/syscall.h"
 #include "device/attempt.h"
 #include "device/engine.h"
@@ -32,7 +33,12 @@ template <typename Body>
 auto create(ibv_context* handle, Body&& body, const char* verb = __builtin_FUNCTION()) noexcept {
   decltype(body(Context::of(handle))) object = nullptr;
   call(
-      handle, [&](Context& context) { context.engine().inspector->on_made(object = body(context)); }, verb);
+      handle,
+      [&](Context& context) {
+        require_free_memory();
+        context.engine().inspector->on_made(object = body(context));
+      },
+      verb);
   return object;
 }
 

@@ -17,6 +17,8 @@ Hub::Hub(const Settings& settings, Reactor& reactor)
     pages_.emplace(file_.emplace());
     reactor.set_memory_source(this);
   } catch (const Error& error) {
+    // A shortage may pass, and must not leave the process on TCP for good.
+    if (is_shortage(error.code())) throw;
     unavailable_ = std::string("shared memory does not work here: ") + error.what();
     if (settings.transport == TransportChoice::kShm) throw SetupError(error.code(), unavailable_);
   }

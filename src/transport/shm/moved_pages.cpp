@@ -10,6 +10,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/reserve.h"
 #include "base/syscall.h"
 #include "transport/thread.h"
 
@@ -189,6 +190,7 @@ bool MovedPages::is_intact(const Segment& segment) const {
 
 void MovedPages::restore(const Segment& segment, std::size_t own_threads, bool late_writer) {
   if (!segments_.contains(segment.end)) return;
+  const RoomForDescriptor for_proc_files;
   // Whatever the program did with the range, only what still maps this slot is ours, wherever it now is.
   const auto areas =
       is_intact(segment) ? memory_areas(segment.start, segment.end) : memory_areas(0, kTopOfMemory);

@@ -1,6 +1,7 @@
 #include "transport/tcp/outbox.h"
 
 #include "base/bytes.h"
+#include "base/reserve.h"
 #include "transport/pieces.h"
 
 namespace weft::transport::tcp {
@@ -64,6 +65,7 @@ void Outbox::drop_sent(std::size_t bytes) {
 }
 
 bool Outbox::copy_borrowed(const Recall& recall) {
+  std::optional<RoomForDescriptor> room;
   std::optional<SafeCopier> copier;
   for (std::size_t index = first_; index < end_; ++index) {
     Origin& origin = origins_[index];
@@ -71,6 +73,7 @@ bool Outbox::copy_borrowed(const Recall& recall) {
     if (origin.loan == Loan::kNone) continue;
     const auto frame = load_bytes<Frame>(origin.header);
     if (!recall.covers(frame.from_qp, piece)) continue;
+    if (!room) room.emplace();
     if (!copier) copier.emplace();
     origin.copy = std::make_unique<std::byte[]>(piece.iov_len + sizeof(Frame));
     origin.loan = Loan::kNone;

@@ -1,0 +1,73 @@
+#include "base/reserve.h"
+
+#include <sys/eventfd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+// Untouched pages cost nothing.
+constexpr std::size_t kBlockSize = 2048;
+constexpr std::size_t kBlocks = 512;
+alignas(std::max_align_t) constinit std::array<std::array<std::byte, kBlockSize>, kBlocks> blocks{};
+constinit std::array<std::atomic<bool>, kBlocks> lent{};
+constinit std::atomic<int> blocks_lent = 0;
+
+constinit Fd* spare = nullptr;
+
+Fd any_descriptor() { return Fd(eventfd(0, EFD_CLOEXEC)); }
+
+}  // namespace
+
+void* allocate_or_borrow(std::size_t size) noexcept {
+  if (void* block = std::malloc(size == 0 ? 1 : size)) return block;
+  for (std::size_t index = 0; size <= kBlockSize && index < kBlocks; ++index) {
+    if (lent[index].exchange(true)) continue;
+    ++blocks_lent;
+    return &blocks[index];
+  }
+  return nullptr;
+}
+
+void free_or_return(void* block) noexcept {
+  const std::size_t index =
+      (reinterpret_cast<std::uintptr_t>(block) - reinterpret_cast<std::uintptr_t>(&blocks)) / kBlockSize;
+  if (index >= kBlocks) return std::free(block);
+  --blocks_lent;
+  lent[index] = false;
+}
+
+void require_free_memory() {
+  if (blocks_lent.load(std::memory_order_relaxed) != 0) require_memory(kBlockSize);
+}
+
+void require_memory(std::size_t size) {
+  // Volatile, or the compiler would drop the pair of calls.
+  void* volatile trial = std::malloc(size);
+  require(trial != nullptr, ENOMEM, "this process is out of memory");
+  std::free(trial);
+}
+
+SpareDescriptor::SpareDescriptor() : held_(any_descriptor()) {
+  checked(held_.get(), "eventfd");
+  spare = &held_;
+}
+
+SpareDescriptor::~SpareDescriptor() { forget(); }
+
+void SpareDescriptor::forget() { spare = nullptr; }
+
+RoomForDescriptor::RoomForDescriptor() {
+  if (spare != nullptr) spare->reset();
+}
+
+RoomForDescriptor::~RoomForDescriptor() {
+  if (spare != nullptr && !*spare) *spare = any_descriptor();
+}
+
+}  // namespace weft

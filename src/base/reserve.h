@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/fd.h"
+
+// What is put by for the day when the program has used up its memory or descriptors. Failing a request or
+// letting go of a peer takes a little of either, and must not fail itself.
+namespace weft {
+
+// As malloc, but a small block comes from the reserve if need be.
+void* allocate_or_borrow(std::size_t size) noexcept;
+void free_or_return(void* block) noexcept;
+// Throws ENOMEM while malloc is failing, so that new objects do not drain the reserve.
+void require_free_memory();
+// Throws ENOMEM unless this much could be allocated now.
+void require_memory(std::size_t size);
+
+// Holds one descriptor for RoomForDescriptor. There is at most one in a process, and one lock guards it and
+// every such room.
+class SpareDescriptor {
+ public:
+  SpareDescriptor();
+  SpareDescriptor(const SpareDescriptor&) = delete;
+  ~SpareDescriptor();
+
+  // For a forked child, which abandons the object.
+  static void forget();
+
+ private:
+  Fd held_;
+};
+
+// While it lives one more descriptor can be opened, unless another thread is quicker.
+class RoomForDescriptor {
+ public:
+  RoomForDescriptor();
+  RoomForDescriptor(const RoomForDescriptor&) = delete;
+  ~RoomForDescriptor();
+};
+
+}  // namespace weft
