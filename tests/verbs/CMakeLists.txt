@@ -29,7 +29,8 @@ add_library(weft_verbs_harness STATIC
   harness/peer.cpp
   harness/queue_pair.cpp
   harness/resources.cpp
-  harness/sandbox.cpp)
+  harness/sandbox.cpp
+  harness/socket.cpp)
 # Cases compare gigabytes.
 target_compile_options(weft_verbs_harness PRIVATE -O1)
 target_link_libraries(weft_verbs_harness PUBLIC weft_test_support GTest::gtest ibverbs)

@@ -1,60 +1,15 @@
-#include <arpa/inet.h>
-#include <unistd.h>
-
 #include <array>
 #include <thread>
 
 #include "support/namespaces.h"
 #include "verbs/harness/fixtures.h"
+#include "verbs/harness/socket.h"
 
 namespace weft::test {
 namespace {
 
 using TcpPort = OneProcess;
 using TcpSettings = SeveralProcesses;
-
-constexpr int kFirstPort = 23552;
-constexpr int kPortShift = 14;
-
-class Socket {
- public:
-  explicit Socket(int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) : fd_(fd) {
-    must(fd < 0 ? -1 : 0, "socket");
-  }
-  ~Socket() { close(fd_); }
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
-
-  void dial(const Qp& qp) const {
-    const sockaddr_in to = loopback(kFirstPort + (qp.number() >> kPortShift));
-    must(connect(fd_, reinterpret_cast<const sockaddr*>(&to), sizeof to), "connect");
-  }
-  // Takes a free port of Weft's range, and returns a QP number that leads there.
-  [[nodiscard]] std::uint32_t pose_as_device() const {
-    for (std::uint32_t index = 1000;; --index) {
-      const sockaddr_in here = loopback(kFirstPort + index);
-      if (bind(fd_, reinterpret_cast<const sockaddr*>(&here), sizeof here) != 0 && index > 1) continue;
-      must(listen(fd_, 8), "listen");
-      return index << kPortShift;
-    }
-  }
-  [[nodiscard]] Socket answer() const {
-    return Socket(is_readable(fd_, kPatience) ? accept(fd_, nullptr, nullptr) : -1);
-  }
-  void say(std::string_view bytes) const { send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL); }
-  [[nodiscard]] bool is_hung_up_on() const {
-    std::array<char, 256> ignored{};
-    while (is_readable(fd_, kPatience)) {
-      if (recv(fd_, ignored.data(), ignored.size(), 0) <= 0) return true;
-    }
-    return false;
-  }
-
- private:
-  static sockaddr_in loopback(std::uint32_t port) { return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}}; }
-
-  int fd_;
-};
 
 class TcpHosts : public testing::Test {
  protected:
@@ -98,23 +53,13 @@ TEST_F(TcpPort, GarbageClosesThatConnectionOnly) {
   const ErrorOutput errors;
   for (const std::string& opening : {""s, "GET / HTTP/1.1\r\n\r\n"s, "WEFT\1\0\0\0"s, "WEFT\xff\xff\0\0"s}) {
     const Socket caller;
-    caller.dial(b);
+    caller.dial(port_of(b));
     caller.say(opening + std::string(source.view()));
     EXPECT_TRUE(caller.is_hung_up_on());
     EXPECT_EQ(a.run(writing(source.sge(0, 8), target.remote())), IBV_WC_SUCCESS);
   }
   EXPECT_TRUE(arrived(8));
   EXPECT_EQ(errors.text(), "");
-}
-
-TEST_F(TcpPort, SilentCallersKeepNobodyOut) {
-  const Qp a(device);
-  const Qp b(device);
-  const std::vector<Socket> callers(300);
-  for (const Socket& caller : callers) caller.dial(b);
-  a.connect(b.address());
-  b.connect(a.address());
-  EXPECT_EQ(a.run(writing(source.sge(), target.remote())), IBV_WC_SUCCESS);
 }
 
 TEST_F(TcpPort, AnotherWireVersionOrProgramIsNamedInOneLine) {

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdlib>
+#include <ostream>
+#include <utility>
+#include <vector>
+
+namespace weft::test {
+
+// Settings under which bytes take a path of their own.
+struct Way {
+  const char* name;
+  const char* transport;
+  std::vector<std::pair<const char*, const char*>> variables;
+
+  // For devices opened from now on.
+  void choose() const {
+    setenv("WEFT_TRANSPORT", transport, 1);
+    for (const auto& [variable, value] : variables) setenv(variable, value, 1);
+  }
+};
+
+inline std::ostream& operator<<(std::ostream& out, const Way& way) { return out << way.name; }
+
+inline std::vector<Way> every_way() {
+  return {
+      {"shm", "shm", {}},
+      {"shm_rings", "shm", {{"WEFT_SHM_CROSS_COPY", "off"}, {"WEFT_SHM_MOVE_PAGES", "off"}}},
+      {"tcp", "tcp", {}},
+      {"tcp_threads", "tcp", {{"WEFT_TCP_STREAMS", "2"}, {"WEFT_IO_THREADS", "2"}}},
+      {"tcp_encrypted", "tcp", {{"WEFT_ENCRYPT", "on"}}},
+      {"spray", "spray", {}},
+      {"spray_encrypted", "spray", {{"WEFT_ENCRYPT", "on"}}},
+  };
+}
+
+}  // namespace weft::test
