@@ -12,7 +12,7 @@ namespace weft::auth {
 
 ossl_lib_ctx_st* crypto_context() {
   static OSSL_LIB_CTX* const context = [] {
-    require_memory(kMemoryToStart);
+    require_small_blocks(kBlocksToStart);
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_LOAD_CONFIG |
                             OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
                             OPENSSL_INIT_NO_ADD_ALL_DIGESTS,

@@ -13,8 +13,9 @@ namespace weft::auth {
 
 using Tag = std::array<std::byte, 32>;
 
-// A part of OpenSSL that fails to start never tries again, so none is started with less than this.
-inline constexpr std::size_t kMemoryToStart = 1 << 20;
+// A part of OpenSSL that fails to start never tries again, so none is started without room for this many
+// allocations.
+inline constexpr std::size_t kBlocksToStart = 8192;
 
 // Our own OpenSSL context, which reads no config file and leaves no exit handler.
 ossl_lib_ctx_st* crypto_context();

@@ -47,7 +47,7 @@ int find_key(SSL* ssl, const unsigned char* /*identity*/, std::size_t /*size*/, 
 }
 
 SSL_CTX* make_context() {
-  require_memory(kMemoryToStart);
+  require_small_blocks(kBlocksToStart);
   std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(
       SSL_CTX_new_ex(crypto_context(), nullptr, TLS_method()), SSL_CTX_free);
   require(context != nullptr && SSL_CTX_set_min_proto_version(context.get(), TLS1_3_VERSION) == 1 &&

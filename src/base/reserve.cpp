@@ -43,14 +43,22 @@ void free_or_return(void* block) noexcept {
 }
 
 void require_free_memory() {
-  if (blocks_lent.load(std::memory_order_relaxed) != 0) require_memory(kBlockSize);
+  if (blocks_lent.load(std::memory_order_relaxed) != 0) require_small_blocks(16);
 }
 
-void require_memory(std::size_t size) {
-  // Volatile, or the compiler would drop the pair of calls.
-  void* volatile trial = std::malloc(size);
-  require(trial != nullptr, ENOMEM, "this process is out of memory");
-  std::free(trial);
+void require_small_blocks(std::size_t count) {
+  struct Trial {
+    Trial* volatile next;  // Volatile, or the compiler would drop the calls.
+    std::array<std::byte, 128> body;
+  };
+  Trial first{};
+  for (Trial* last = &first; count > 0; --count) {
+    last->next = static_cast<Trial*>(std::calloc(1, sizeof(Trial)));
+    last = last->next;
+    if (last == nullptr) break;
+  }
+  for (Trial* next = first.next; next != nullptr;) std::free(std::exchange(next, +next->next));
+  require(count == 0, ENOMEM, "this process is out of memory");
 }
 
 SpareDescriptor::SpareDescriptor() : held_(any_descriptor()) {

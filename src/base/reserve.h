@@ -13,8 +13,9 @@ void* allocate_or_borrow(std::size_t size) noexcept;
 void free_or_return(void* block) noexcept;
 // Throws ENOMEM while malloc is failing, so that new objects do not drain the reserve.
 void require_free_memory();
-// Throws ENOMEM unless this much could be allocated now.
-void require_memory(std::size_t size);
+// Throws ENOMEM unless this many small blocks could be allocated now. One large block would not show that:
+// a thread that glibc can give no arena spends a page on each.
+void require_small_blocks(std::size_t count);
 
 // Holds one descriptor for RoomForDescriptor. There is at most one in a process, and one lock guards it and
 // every such room.

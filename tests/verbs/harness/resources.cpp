@@ -22,6 +22,7 @@ char pattern_byte(std::size_t position, unsigned seed) {
 Owned<ibv_context> open_first_device() {
   const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(nullptr),
                                                                   ibv_free_device_list);
+  if (list == nullptr && errno != ENOSYS) must(-1, "ibv_get_device_list");
   if (list == nullptr || *list == nullptr)
     throw std::runtime_error("no RDMA device: start this program with 'weft run'");
   return own(ibv_open_device(*list));
