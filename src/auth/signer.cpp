@@ -13,6 +13,10 @@ namespace weft::auth {
 ossl_lib_ctx_st* crypto_context() {
   static OSSL_LIB_CTX* const context = [] {
     require_small_blocks(kBlocksToStart);
+    CRYPTO_set_mem_functions(
+        [](std::size_t size, const char*, int) { return allocate_or_borrow(size); },
+        [](void* block, std::size_t size, const char*, int) { return reallocate_or_borrow(block, size); },
+        [](void* block, const char*, int) { free_or_return(block); });
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_LOAD_CONFIG |
                             OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS | OPENSSL_INIT_NO_ADD_ALL_CIPHERS |
                             OPENSSL_INIT_NO_ADD_ALL_DIGESTS,

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/error.h"
 
@@ -20,6 +21,11 @@ constinit std::atomic<int> blocks_lent = 0;
 
 constinit Fd* spare = nullptr;
 
+// Past the last for a block of malloc's.
+std::size_t index_of(const void* block) {
+  return (reinterpret_cast<std::uintptr_t>(block) - reinterpret_cast<std::uintptr_t>(&blocks)) / kBlockSize;
+}
+
 Fd any_descriptor() { return Fd(eventfd(0, EFD_CLOEXEC)); }
 
 }  // namespace
@@ -34,9 +40,19 @@ void* allocate_or_borrow(std::size_t size) noexcept {
   return nullptr;
 }
 
+void* reallocate_or_borrow(void* block, std::size_t size) noexcept {
+  if (block == nullptr) return allocate_or_borrow(size);
+  if (index_of(block) >= kBlocks) return std::realloc(block, size);
+  if (size <= kBlockSize) return block;
+  void* larger = std::malloc(size);
+  if (larger == nullptr) return nullptr;
+  std::memcpy(larger, block, kBlockSize);
+  free_or_return(block);
+  return larger;
+}
+
 void free_or_return(void* block) noexcept {
-  const std::size_t index =
-      (reinterpret_cast<std::uintptr_t>(block) - reinterpret_cast<std::uintptr_t>(&blocks)) / kBlockSize;
+  const std::size_t index = index_of(block);
   if (index >= kBlocks) return std::free(block);
   --blocks_lent;
   lent[index] = false;

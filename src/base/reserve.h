@@ -8,8 +8,9 @@
 // letting go of a peer takes a little of either, and must not fail itself.
 namespace weft {
 
-// As malloc, but a small block comes from the reserve if need be.
+// As malloc, realloc and free, but a small block comes from the reserve if need be.
 void* allocate_or_borrow(std::size_t size) noexcept;
+void* reallocate_or_borrow(void* block, std::size_t size) noexcept;
 void free_or_return(void* block) noexcept;
 // Throws ENOMEM while malloc is failing, so that new objects do not drain the reserve.
 void require_free_memory();

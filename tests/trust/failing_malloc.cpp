@@ -40,6 +40,7 @@ int note_code_of_library(dl_phdr_info* library, std::size_t /*size*/, void* /*da
 extern "C" {
 void* __libc_malloc(std::size_t size);
 void* __libc_calloc(std::size_t count, std::size_t size);
+void* __libc_realloc(void* block, std::size_t size);
 
 [[gnu::visibility("default")]] void* malloc(std::size_t size) noexcept {
   return fails(__builtin_return_address(0)) ? nullptr : __libc_malloc(size);
@@ -47,6 +48,10 @@ void* __libc_calloc(std::size_t count, std::size_t size);
 
 [[gnu::visibility("default")]] void* calloc(std::size_t count, std::size_t size) noexcept {
   return fails(__builtin_return_address(0)) ? nullptr : __libc_calloc(count, size);
+}
+
+[[gnu::visibility("default")]] void* realloc(void* block, std::size_t size) noexcept {
+  return fails(__builtin_return_address(0)) ? nullptr : __libc_realloc(block, size);
 }
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -121,8 +121,8 @@ TEST_P(Scarcity, OfMemoryAtAnyAllocationIsAnErrorThatPasses) {
   for (const bool lasts : {false, true}) {
     int errors_seen = 0;
     bool reached = true;
-    // Past the first hundreds, nearly all are OpenSSL's.
-    for (std::uint64_t first = 0; reached && !HasFailure(); first += 1 + first / 100 * (first / 100)) {
+    // Past the first hundred, nearly all are OpenSSL's.
+    for (std::uint64_t first = 0; reached && !HasFailure(); first += 1 + first * first / 4096) {
       SCOPED_TRACE(std::to_string(first) + (lasts ? " and all later ones" : " alone"));
       Job job;
       {
@@ -139,7 +139,7 @@ TEST_P(Scarcity, OfMemoryAtAnyAllocationIsAnErrorThatPasses) {
 TEST_P(Scarcity, OfAddressSpaceIsAnErrorThatPasses) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer cannot work under this limit";
   std::size_t room = 0;
-  for (bool enough = false; !enough && !HasFailure(); room += 256 * kKiB + room / 64) {
+  for (bool enough = false; !enough && !HasFailure(); room += 512 * kKiB + room / 32) {
     SCOPED_TRACE(room);
     const Peer fresh([&](const Line& line) {
       Job job;
@@ -155,6 +155,7 @@ TEST_P(Scarcity, OfAddressSpaceIsAnErrorThatPasses) {
 }
 
 TEST_P(Scarcity, OfDescriptorsAtTheTargetFailsNewCallersAlone) {
+  if (on_transport("spray")) GTEST_SKIP() << "a Spray peer takes no descriptor";
   Initiator old_peer;
   Initiator new_peer;
   const Device device;

@@ -174,7 +174,7 @@ bool Connection::fill(const spray::Outbox::Parts& parts, std::span<const iovec> 
   return true;
 }
 
-void Connection::transmit(Time now, std::size_t least_unsent_bytes) {
+void Connection::transmit(Time now, std::size_t least_unsent_bytes) try {
   spray::Burst& burst = shop_.burst;
   while (!ended_ && session_.unsent_bytes() >= least_unsent_bytes && session_.transmit(now, burst)) {
     const unsigned rail = burst.path() / Ports::kSourcesPerRail;
@@ -187,6 +187,8 @@ void Connection::transmit(Time now, std::size_t least_unsent_bytes) {
   }
   // An alarm in the past would ring again before the reactor did anything else.
   if (!ended_) set_alarm(std::max(std::min(session_.deadline(), next_ping()), now + 1));
+} catch (const std::exception&) {
+  fail(ECONNRESET, kExhaustedCause);
 }
 
 void Connection::on_send_error(Time now, int error, unsigned rail) {
@@ -196,7 +198,7 @@ void Connection::on_send_error(Time now, int error, unsigned rail) {
   if (error != EMSGSIZE && error != EIO && error != EPERM) session_.on_rail_down(now, rail);
 }
 
-bool Connection::take(Time now, std::span<std::byte> datagram, const ReceivePool::Arrival& arrival) {
+bool Connection::take(Time now, std::span<std::byte> datagram, const ReceivePool::Arrival& arrival) try {
   using Outcome = spray::Session::Outcome;
   if (ended_) return false;
   const Outcome outcome = session_.on_datagram(now, datagram, arrival.marked, arrival.keeper);
@@ -206,6 +208,9 @@ bool Connection::take(Time now, std::span<std::byte> datagram, const ReceivePool
   heard_at_ = now;
   heard_ = true;
   return true;
+} catch (const std::exception&) {
+  fail(ECONNRESET, kExhaustedCause);
+  return false;
 }
 
 // Anybody can forge a complaint, so it must quote the connection, as a TCP reset must fit the sequence.

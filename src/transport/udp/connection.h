@@ -19,6 +19,13 @@ inline Instant instant_of(spray::Time time) { return Instant(std::chrono::nanose
 
 // What all connections of a process share, so that an idle one holds little of its own.
 struct Workshop {
+  // Not an aggregate: GCC 12 destroys nested ones twice if a later member throws.
+  Workshop(Reactor& its_reactor, const Interfaces& interfaces, Watcher& watcher, const auth::Key& key)
+      : reactor(its_reactor), ports(interfaces, reactor, watcher), commons(make_commons(key)) {}
+  static spray::Commons make_commons(const auth::Key& key) {
+    return {spray::Ciphers(key), spray::CreditPool(0)};
+  }
+
   Reactor& reactor;
   Ports ports;
   spray::Commons commons;

@@ -26,7 +26,7 @@ constexpr int kBatchesPerTurn = 4;
 Driver::Driver(const Settings& settings, const Interfaces& interfaces, Reactor& reactor, Acceptor& acceptor)
     : settings_(settings),
       acceptor_(acceptor),
-      shop_{reactor, {interfaces, reactor, *this}, {spray::Ciphers(auth::load_key()), spray::CreditPool(0)}},
+      shop_(reactor, interfaces, *this, auth::load_key()),
       listener_(shop_.commons.ciphers.signer(), random_value<auth::Key>()),
       first_id_(random_value<std::uint32_t>()),
       alarm_(reactor, [this] { on_alarm(); }) {}
@@ -51,7 +51,8 @@ spray::Party Driver::make_party(const IpAddress& address, std::uint16_t port) co
   return party;
 }
 
-std::unique_ptr<Connection> Driver::make_connection(const spray::Terms& terms) {
+// Null when out of memory.
+std::unique_ptr<Connection> Driver::make_connection(const spray::Terms& terms) try {
   // An incast overflows the socket long before any switch.
   shop_.commons.credits.set_capacity(receive_capacity(shop_.ports.listening().begin()->second.socket));
   // A connection cannot be destroyed by its own alarm.
@@ -62,6 +63,8 @@ std::unique_ptr<Connection> Driver::make_connection(const spray::Terms& terms) {
     if (connections_.at(id)->is_overdue(now)) read_all();
     serve(id, spray_now());
   });
+} catch (const std::bad_alloc&) {
+  return nullptr;
 }
 
 void Driver::check_key(spray::Time now) {
@@ -118,14 +121,15 @@ void Driver::on_alarm() {
 
 void Driver::conclude(std::list<Call>::iterator call) {
   LinkOwner& owner = call->owner;
-  if (call->error != 0) {
+  std::unique_ptr<Connection> made = call->error == 0 ? make_connection(call->caller->terms()) : nullptr;
+  if (!made) {
+    if (call->error == 0) call->error = ENOMEM;
     const int error = call->error == EPROTO ? EPROTO : loss_error(call->error);
     std::string cause = call->cause.empty() ? explain_failed_call(call->error, call->route) : call->cause;
     if (error == ECONNREFUSED) cause += ", or does not use Spray";
     calls_.erase(call);
     return owner.on_lost(error, cause);
   }
-  std::unique_ptr<Connection> made = make_connection(call->caller->terms());
   Connection& connection = *(connections_[call->connection] = std::move(made));
   calls_.erase(call);
   connection.ping(spray_now());
@@ -212,8 +216,9 @@ bool Driver::on_packet(spray::Time now, std::span<std::byte> datagram, const Rec
     const std::optional<spray::Terms> terms = listener_.terms(id);
     if (!terms) return false;
     std::unique_ptr<Connection> made = make_connection(*terms);
-    if (!made->take(now, datagram, arrival)) return true;
+    if (made && !made->take(now, datagram, arrival)) return true;
     listener_.forget(id);
+    if (!made) return false;
     // An older connection to that port may be to a process that was killed.
     for (const auto& [other_id, other] : connections_) {
       if (other->leads_to(terms->rails.front().remote, terms->peer_port)) other->ping(now);
