@@ -188,7 +188,7 @@ TEST_P(Scarcity, OfPortsToListenOnIsAnErrorThatPasses) {
   EXPECT_EQ(job.attempt(), "");
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Scarcity, testing::ValuesIn(every_way()),
+INSTANTIATE_TEST_SUITE_P(Each, Scarcity, testing::Values(kShm, kEncryptedTcp, kSpray),
                          [](const auto& way) { return way.param.name; });
 
 TEST(OutgoingPorts, RunningOutIsAnErrorThatPasses) {

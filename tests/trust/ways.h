@@ -22,14 +22,18 @@ struct Way {
 
 inline std::ostream& operator<<(std::ostream& out, const Way& way) { return out << way.name; }
 
+inline const Way kShm{"shm", "shm", {}};
+inline const Way kEncryptedTcp{"tcp_encrypted", "tcp", {{"WEFT_ENCRYPT", "on"}}};
+inline const Way kSpray{"spray", "spray", {}};
+
 inline std::vector<Way> every_way() {
   return {
-      {"shm", "shm", {}},
+      kShm,
       {"shm_rings", "shm", {{"WEFT_SHM_CROSS_COPY", "off"}, {"WEFT_SHM_MOVE_PAGES", "off"}}},
       {"tcp", "tcp", {}},
       {"tcp_threads", "tcp", {{"WEFT_TCP_STREAMS", "2"}, {"WEFT_IO_THREADS", "2"}}},
-      {"tcp_encrypted", "tcp", {{"WEFT_ENCRYPT", "on"}}},
-      {"spray", "spray", {}},
+      kEncryptedTcp,
+      kSpray,
       {"spray_encrypted", "spray", {{"WEFT_ENCRYPT", "on"}}},
   };
 }
