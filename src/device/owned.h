@@ -52,7 +52,7 @@ class Owned {
 
   void destroy(Object& object) {
     if constexpr (std::is_base_of_v<Usable, Object>) {
-      require(object.users == 0, EBUSY, "other objects still use it");
+      require(object.users == 0, EBUSY, "other objects still use it, and must be destroyed first");
     }
     require(objects_.erase(&object) == 1, EINVAL, "it is not an object of this context");
   }

@@ -122,8 +122,7 @@ std::uint32_t ChannelTap::deliver(const Frame& frame, transport::Payload payload
   } else {
     done = channel_.dispatch(frame, payload);
   }
-  // A write that faults must be known by its own frame.
-  if (tools_.checker) tools_.engine.writes->commit();
+  if (tools_.checker) tools_.checker->on_arrived(frame);
   if (tools_.tracer && done != Channel::kPause)
     tools_.tracer->record(channel_.route(), FaultSpec::kIn, frame,
                           {payload.bytes, payload.bytes != nullptr ? done : 0});

@@ -219,6 +219,27 @@ TEST_F(Check, FindsABufferChangedAfterTheDeviceWasDone) {
   expect_finding("error(buffer)", "write of 64 bytes");
 }
 
+TEST_F(Check, AnAnswerMayLandInTheBufferThatWasSent) {
+  Peer peer([](const Line& line) {
+    const Side side(line, kPage);
+    for (unsigned round = 0; round < 20; ++round) {
+      side.qp.receive(side.buffer.sge());
+      (void)side.qp.received();
+      side.buffer.fill(round);
+      side.qp.complete(sending(side.buffer.sge()));
+    }
+  });
+  const Side side(peer, kPage);
+  for (unsigned round = 0; round < 20; ++round) {
+    side.qp.receive(side.buffer.sge());
+    side.qp.post(sending(side.buffer.sge()));
+    (void)side.qp.received();
+    EXPECT_EQ(side.qp.sent().status, IBV_WC_SUCCESS);
+  }
+  peer.finish();
+  EXPECT_EQ(printed.text(), "");
+}
+
 TEST_F(CheckOnce, FindsAQueueThatIsNeverSignaled) {
   const Checked rig({.depth = 8});
   for (int count = 0; count < 7; ++count) rig.a.post(rig.write().unsignaled());

@@ -184,5 +184,28 @@ INSTANTIATE_TEST_SUITE_P(, Packaged, testing::ValuesIn(all_cases()), [](const au
   return std::get<0>(each.param).name + "_" + std::get<1>(each.param).name;
 });
 
+class Debugged : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override { WEFT_SKIP_WITHOUT_NAMESPACES(); }
+};
+
+TEST_P(Debugged, GivesNoFindingOnASlowAndLossyFabric) {
+  const Pairs pairs = all_pairs();
+  const auto found = std::ranges::find(pairs, GetParam(), &Pair::name);
+  ASSERT_NE(found, pairs.end());
+  const Pair& pair = *found;
+  // Only reliable QPs get over a loss.
+  const std::string flags = pair.name == "udaddy" ? "--check " : "--check --fault delay=100us,loss=0.2% ";
+  const Lab lab(kRoutes.front());
+  EXPECT_THAT(lab.expect_pair_succeeds(pair.port, flags + pair.server, flags + pair.client).client.out,
+              testing::HasSubstr(pair.result));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Debugged,
+                         testing::Values("rc_events_pingpong", "srq_pingpong", "xsrq_pingpong", "rping",
+                                         "ucmatose", "udaddy", "ib_write_bw_R", "ib_read_bw",
+                                         "ucx_rc_ucp_get", "fi_pingpong_msg"),
+                         [](const auto& each) { return each.param; });
+
 }  // namespace
 }  // namespace weft::test

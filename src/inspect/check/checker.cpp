@@ -17,9 +17,15 @@ Checker::Checker(Engine& engine, Notes& notes, SafeCopier& copier)
 
 void Checker::on_arriving(const Frame& frame) {
   QueuePair* qp = is_request(frame) ? engine_.qps.find(frame.to_qp) : nullptr;
-  if (qp != nullptr && qp->attributes.peer_qp != frame.from_qp) qp = nullptr;
-  traffic.on_arriving(qp, frame);
-  if (qp != nullptr) failures.on_request(*qp, frame);
+  if (qp == nullptr || qp->attributes.peer_qp != frame.from_qp) return;
+  traffic.on_request(*qp);
+  failures.on_request(*qp, frame);
+}
+
+void Checker::on_arrived(const Frame& frame) {
+  // A write that faults must be known by its own frame.
+  engine_.writes->commit();
+  traffic.on_arrived(frame);
 }
 
 void Checker::check_address(const ibv_ah_attr& vector) const {

@@ -10,6 +10,7 @@ class Checker {
   Checker(Engine& engine, Notes& notes, SafeCopier& copier);
 
   void on_arriving(const Frame& frame);
+  void on_arrived(const Frame& frame);
   void check_address(const ibv_ah_attr& vector) const;
   void on_overrun(device::CompletionQueue& queue) const;
   void forget(const QueuePair& qp);

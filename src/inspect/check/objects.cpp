@@ -39,13 +39,15 @@ void Objects::on_withdrawn(const device::Region& region) {
   check_mapped(region);
 }
 
-void Objects::check_mapped(const device::Region& region) const {
+// Programs register their buffers in loops, so each place is reported once.
+void Objects::check_mapped(const device::Region& region) {
   const device::RegionShape& shape = region.shape();
   if (region.key().on_demand() || shape.size == 0 || !is_wanted(Finding::kUnmapped) ||
-      is_accessible(shape.memory, shape.size, false) ||
-      site_of(static_cast<const ibv_mr*>(&region)).is_in_middleware()) {
+      is_accessible(shape.memory, shape.size, false)) {
     return;
   }
+  const CallSite site = site_of(static_cast<const ibv_mr*>(&region));
+  if (site.is_in_middleware() || !told_unmapped_.insert(site.text()).second) return;
   report(Finding::kUnmapped, Weight::kError,
          fmt::format("{} was unmapped or freed while registered; call ibv_dereg_mr first",
                      describe(region.key())));

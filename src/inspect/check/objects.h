@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <unordered_map>
 
 #include "inspect/check/call_site.h"
@@ -32,11 +33,12 @@ class Objects {
   };
 
   [[nodiscard]] CallSite site_of(const void* object) const;
-  void check_mapped(const device::Region& region) const;
+  void check_mapped(const device::Region& region);
 
   Engine& engine_;
   std::unordered_map<const void*, CallSite> sites_;  // An entry lasts until its address is used again.
   std::deque<Withdrawn> withdrawn_;                  // The latest few.
+  std::set<std::string> told_unmapped_;
 };
 
 }  // namespace weft::inspect

@@ -99,10 +99,13 @@ void Traffic::check_unchanged(QueuePair& qp, std::uint32_t number, Posted& poste
              describe(qp, number), now ? "changed" : "unmapped"));
 }
 
-void Traffic::on_arriving(QueuePair* qp, const Frame& frame) {
+// Counted afterwards, since a frame's acknowledgement comes before its data.
+void Traffic::on_arrived(const Frame& frame) {
   if (is_request(frame) || frame.op == Op::kResponse || frame.op == Op::kDatagram) ++arrivals_;
-  if (qp != nullptr && qp->can_receive() && !std::exchange(flows_[qp->number].has_received, true))
-    notes_.ask_for_terms(*qp);
+}
+
+void Traffic::on_request(QueuePair& qp) {
+  if (qp.can_receive() && !std::exchange(flows_[qp.number].has_received, true)) notes_.ask_for_terms(qp);
 }
 
 void Traffic::compare_terms(QueuePair& qp) {

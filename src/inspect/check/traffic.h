@@ -16,8 +16,8 @@ class Traffic {
   void on_posted(QueuePair& qp, std::uint32_t first);
   void on_completed(QueuePair& qp, std::uint32_t number, ibv_wc_status status);
   void on_polled(const device::Completion& completion);
-  // The QP is null unless the frame is a request from its peer.
-  void on_arriving(QueuePair* qp, const Frame& frame);
+  void on_request(QueuePair& qp);
+  void on_arrived(const Frame& frame);
   void compare_terms(QueuePair& qp);
   void forget(const QueuePair& qp) { flows_.erase(qp.number); }
 
