@@ -286,7 +286,8 @@ TEST_F(UnreliableConnection, DropsWhatItCannotPlaceAndCarriesOn) {
   EXPECT_EQ(a.run(sending(source.sge())), IBV_WC_SUCCESS);
   EXPECT_EQ(a.run(writing(source.sge(), target.remote(1))), IBV_WC_SUCCESS);
   a.complete(writing(source.sge(0, 8), flag.remote()));
-  ASSERT_TRUE(eventually([&] { return stays_empty(b.recv_cq(), 0ms) && !flag.is_zero(); }));
+  ibv_cq* receives = b.recv_cq();
+  ASSERT_TRUE(eventually([&] { return stays_empty(receives, 0ms) && !flag.is_zero(); }));
   b.receive(target.sge());
   a.complete(sending(source.sge(0, 20)));
   EXPECT_EQ(b.received().byte_len, 20);

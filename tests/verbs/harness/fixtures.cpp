@@ -29,7 +29,7 @@ SeveralProcesses::SeveralProcesses() {
 
 }  // namespace weft::test
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace weft::test;
   testing::InitGoogleTest(&argc, argv);
   // Cases that run side by side are strangers to each other, and leave the user's key alone.
@@ -44,4 +44,7 @@ int main(int argc, char** argv) {
     if (!outcome.ok()) return std::fputs(outcome.err.c_str(), stderr), 1;
   }
   return RUN_ALL_TESTS();
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

@@ -25,7 +25,7 @@ class Line {
     return value;
   }
   template <typename Value>
-  [[nodiscard]] Value swap(const Value& value) const {
+  [[nodiscard]] Value swap(const Value& value) const {  // NOLINT(bugprone-exception-escape): no std::swap.
     tell(value);
     return hear<Value>();
   }
