@@ -1,6 +1,7 @@
 # The libraries go in lib/weft, where the loader never looks by itself, so the system's own RDMA libraries stay
 # in use for everything that does not run under Weft. The program finds them relative to itself.
 install(TARGETS weft DESTINATION bin)
+set_target_properties(weft weft-ui PROPERTIES INSTALL_RPATH $ORIGIN/../lib/weft/runtime)
 install(TARGETS weft_libibverbs weft_librdmacm weft_shim weft_probe DESTINATION lib/weft)
 install(FILES docs/weft.1 DESTINATION share/man/man1)
 install(FILES README.md LICENSE DESTINATION share/doc/weft)
@@ -11,6 +12,7 @@ set(CPACK_PACKAGE_CONTACT "The Weft project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "RDMA for machines that have no RDMA hardware")
 set(CPACK_PACKAGE_FILE_NAME weft-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
+set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/BundleRuntime.cmake)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "A software verbs device that runs unmodified RDMA programs as an ordinary user,\nwith a fabric simulator.")

@@ -8,14 +8,14 @@ class Installed : public testing::Test {
  protected:
   void SetUp() override { WEFT_SKIP_WITHOUT_NAMESPACES(); }
 
-  // The line finds the build in $BUILD, and must leave an installation in ./prefix.
+  // The line finds the source in $SOURCE and the build in $BUILD, and must leave an installation in ./prefix.
   static void expect_works_after(const std::string& line) {
     const Lab lab({"tcp", "tcp"});
     const std::string build = std::filesystem::path(WEFT_PROGRAM).parent_path().parent_path();
     ASSERT_TRUE(succeeded(
         process::run({{"sh", "-ec", "umask 022; cd \"$HERE\"; rm -r bin lib; " + line + "; mv prefix/* ."},
-                      {{"BUILD", build}, {"HERE", lab.installation / ""}}},
-                     kPatience)));
+                      {{"BUILD", build}, {"SOURCE", WEFT_SOURCE_DIR}, {"HERE", lab.installation / ""}}},
+                     std::chrono::minutes(14))));
     lab.expect_pair_succeeds(tcp_port(18515), "ib_write_bw -F -n 20", "ib_write_bw -F -n 20 $SERVER");
     lab.expect_carried(20 * 65536);
 
@@ -34,13 +34,21 @@ TEST_F(Installed, ToAnyPrefix) { expect_works_after("cmake --install \"$BUILD\" 
 TEST_F(Installed, FromTheArchive) {
   expect_works_after(
       "cpack --config \"$BUILD/CPackConfig.cmake\" -G TGZ; mkdir prefix; tar -xf weft-*.tar.gz -C prefix "
-      "--strip-components 1");
+      "--strip-components 1; ldd prefix/bin/weft | grep 'libfmt.* => .*/prefix/bin/../lib/weft/runtime/'");
 }
 
 TEST_F(Installed, FromTheDebianPackage) {
   expect_works_after(
       "cpack --config \"$BUILD/CPackConfig.cmake\" -G DEB; dpkg-deb --extract weft_*.deb root; mv root/usr "
       "prefix");
+}
+
+// As docs/install.md says. The clone is gone before anything runs.
+TEST_F(Installed, FromAGitUrl) {
+  if (!runs_slow_tests()) GTEST_SKIP() << "WEFT_SLOW_TESTS is not set";
+  expect_works_after(R"(git clone --quiet "file://$SOURCE" clone; cd clone
+      cmake --preset release -DWEFT_TESTS=OFF; cmake --build --preset release
+      cmake --install build/release --prefix "$HERE/prefix"; cd ..; rm -rf clone)");
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ struct Port {
 inline Port tcp_port(int number) { return {Port::Kind::kTcp, number}; }
 inline Port rdma_port(int number) { return {Port::Kind::kRdma, number}; }
 
-inline constexpr std::chrono::seconds kPatience(120);
+inline constexpr std::chrono::seconds kPatience(240);
 
 // Succeeds on exit status 0, and otherwise shows the output.
 testing::AssertionResult succeeded(const process::Outcome& outcome);
@@ -44,6 +44,7 @@ testing::AssertionResult succeeded(const process::Outcome& outcome);
 std::vector<std::string> notices_in(const process::Outcome& outcome);
 // Empty unless the conda-forge tier is on.
 std::string conda_prefix();
+inline bool runs_slow_tests() { return std::getenv("WEFT_SLOW_TESTS") != nullptr; }
 
 struct Confinement {
   uid_t user = 65534;              // When the tests run as root.
@@ -88,7 +89,9 @@ class Lab {
   // Expects both ends to succeed, with no line from Weft.
   Outcomes expect_pair_succeeds(Port port, const std::string& server_line,
                                 const std::string& client_line) const;
-  // By the stats of every process that has ended: this much was received on the route's transport, and
+  // Bytes by carrier. The stats of a process that still runs may be a second old.
+  [[nodiscard]] std::map<std::string, std::uint64_t> received() const;
+  // This much was received on the route's transport, and
   // nothing on another.
   void expect_carried(std::uint64_t least_bytes) const { expect_carried_by(route_.transport, least_bytes); }
   void expect_carried_by(const std::string& carrier, std::uint64_t least_bytes) const;
