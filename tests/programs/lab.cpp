@@ -149,15 +149,20 @@ Lab::Outcomes Lab::expect_pair_succeeds(Port port, const std::string& server_lin
   return ends;
 }
 
-void Lab::expect_carried_by(const std::string& carrier, std::uint64_t least_bytes) const {
-  std::map<std::string, std::uint64_t> received;
+std::map<std::string, std::uint64_t> Lab::received() const {
+  std::map<std::string, std::uint64_t> totals;
   for (const std::string& line : lines_of(std::ifstream(installation / "stats"))) {
-    const auto counts = nlohmann::json::parse(line).at("bytes_received").get<decltype(received)>();
-    for (const auto& [transport, bytes] : counts) received[transport] += bytes;
+    const auto counts = nlohmann::json::parse(line).at("bytes_received").get<decltype(totals)>();
+    for (const auto& [carrier, bytes] : counts) totals[carrier] += bytes;
   }
-  EXPECT_GE(received[carrier], least_bytes);
-  received.erase(carrier);
-  EXPECT_THAT(received, testing::Each(testing::Pair(testing::_, 0)));
+  return totals;
+}
+
+void Lab::expect_carried_by(const std::string& carrier, std::uint64_t least_bytes) const {
+  std::map<std::string, std::uint64_t> totals = received();
+  EXPECT_GE(totals[carrier], least_bytes);
+  totals.erase(carrier);
+  EXPECT_THAT(totals, testing::Each(testing::Pair(testing::_, 0)));
 }
 
 }  // namespace weft::test

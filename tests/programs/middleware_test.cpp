@@ -100,6 +100,23 @@ TEST_P(Middleware, Mckey) {
   lab.expect_carried_by("multicast", 10 * 1000);
 }
 
+// After the checked result both ends say goodbye at once. If rxm sees the disconnection first it drops the
+// completions, on any device, and the program fails or waits. So this goes no further than the result.
+TEST_P(Middleware, FiPingpongOverRxm) {
+  const Lab lab(GetParam());
+  const std::string line =
+      "--interface eth0 --for libfabric stdbuf -oL fi_pingpong -c -I 10 -p 'verbs;ofi_rxm' -e rdm -S 262144";
+  const Child server(lab.weft_run(Side::kServer, line));
+  ASSERT_TRUE(Lab::ready(server, tcp_port(47592)));
+  const Child client(lab.weft_run(Side::kClient, line + " $SERVER"));
+  for (const Child* end : {&client, &server}) {
+    EXPECT_TRUE(end->wait_for_output("10      =10", kPatience)) << end->out() << end->err();
+  }
+  constexpr std::uint64_t kPayload = 20 * 262144;
+  process::wait_until([&] { return lab.received()[GetParam().transport] >= kPayload; }, kPatience / 4);
+  lab.expect_carried(kPayload);
+}
+
 TEST_P(Middleware, GlooAllreduce) {
   const Lab lab(GetParam());
   lab.installation.add_subject("gloo_allreduce");

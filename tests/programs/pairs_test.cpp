@@ -121,20 +121,14 @@ void add_ucx(Pairs& pairs, const std::string& name, const std::string& program, 
 }
 
 void add_libfabric(Pairs& pairs) {
-  const auto add = [&](const std::string& endpoint, const std::string& provider, std::uint64_t size) {
+  const auto add = [&](const std::string& endpoint, std::uint64_t size) {
     // libfabric passes over loopback, so it needs an interface even on one host.
-    const std::string line = "--interface eth0 --for libfabric fi_pingpong -c -I 10 -p '" + provider +
-                             "' -e " + endpoint + " -S " + std::to_string(size);
+    const std::string line = "--interface eth0 --for libfabric fi_pingpong -c -I 10 -p verbs -e " + endpoint +
+                             " -S " + std::to_string(size);
     pairs.push_back(mirrored("fi_pingpong_" + endpoint, tcp_port(47592), line, 20 * size, "usec/xfer"));
   };
-  add("msg", "verbs", 64 * kKiB);
-  add("rdm", "verbs;ofi_rxm", 256 * kKiB);
-  // After the checked result, both ends say goodbye at once. If rxm sees the disconnection before that
-  // message's completion it cancels the send, on any device, and the program exits with ECANCELED.
-  for (std::string* line : {&pairs.back().server, &pairs.back().client}) {
-    line->insert(line->find("fi_pingpong"), "sh -c '\"$@\" || [ $? = 125 ]' - ");
-  }
-  add("dgram", "verbs", kKiB);
+  add("msg", 64 * kKiB);
+  add("dgram", kKiB);
 }
 
 Pairs all_pairs() {
@@ -151,13 +145,12 @@ Pairs all_pairs() {
 
 using Case = std::tuple<Pair, Route>;
 
-// The slow pairs share out the routes, unless WEFT_EVERY_ROUTE is set.
+// The slow pairs share out the routes, unless the slow tests are on.
 std::vector<Case> all_cases() {
-  const bool every_route = std::getenv("WEFT_EVERY_ROUTE") != nullptr;
   std::vector<Case> cases;
   std::size_t slow_count = 0;
   for (const Pair& pair : all_pairs()) {
-    if (pair.slow && !every_route) {
+    if (pair.slow && !runs_slow_tests()) {
       cases.emplace_back(pair, kRoutes[slow_count++ % kRoutes.size()]);
     } else {
       for (const Route& route : kRoutes) cases.emplace_back(pair, route);

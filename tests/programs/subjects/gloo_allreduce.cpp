@@ -9,7 +9,7 @@
 
 namespace {
 
-bool sums_are_right(int rank, const char* folder) {
+[[noreturn]] void add_and_exit(int rank, const char* folder) {
   auto device = gloo::transport::ibverbs::CreateDevice({.name = "weft0", .port = 1, .index = 0});
   gloo::rendezvous::FileStore store(folder);
   const auto context = std::make_shared<gloo::rendezvous::Context>(rank, 2);
@@ -21,19 +21,23 @@ bool sums_are_right(int rank, const char* folder) {
   gloo::AllreduceRing<int> allreduce(context, {values.data()}, kCount);
   allreduce.run();
   for (int index = 0; index < kCount; ++index) {
-    if (values[index] != 2 * index + 1) return false;
+    if (values[index] != 2 * index + 1) throw std::runtime_error("a sum is wrong");
   }
-  return true;
+  std::puts("sums are right");
+
+  // The ring never waits for its last send, and aborts if it is destroyed before that completes.
+  store.set("done" + std::to_string(rank), {'.'});
+  store.wait({"done" + std::to_string(1 - rank)});
+  std::exit(0);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 3 || !sums_are_right(std::stoi(argv[1]), argv[2])) return 1;
+    if (argc == 3) add_and_exit(std::stoi(argv[1]), argv[2]);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
-    return 1;
   }
-  std::puts("sums are right");
+  return 1;
 }
