@@ -113,7 +113,8 @@ int bind_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* binding) {
 // Hardware takes whole words, and a program that works here should work there.
 int check_copy(const std::byte* range, std::uint64_t offset, std::size_t size) {
   if (range == nullptr) return device::refuse(EFAULT, "the range is not all inside the device memory");
-  return (offset | size) % 4 == 0 ? 0 : device::refuse(EINVAL, "the offset or the length is no multiple of 4");
+  return (offset | size) % 4 == 0 ? 0
+                                  : device::refuse(EINVAL, "the offset or the length is no multiple of 4");
 }
 
 int memcpy_to_dm(ibv_dm* memory, std::uint64_t offset, const void* source, std::size_t size) {
