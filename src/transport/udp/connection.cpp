@@ -178,8 +178,7 @@ void Connection::transmit(Time now, std::size_t least_unsent_bytes) try {
   spray::Burst& burst = shop_.burst;
   while (!ended_ && session_.unsent_bytes() >= least_unsent_bytes && session_.transmit(now, burst)) {
     const unsigned rail = burst.path() / Ports::kSourcesPerRail;
-    const int socket = shop_.ports.source(rails_[rail].local, burst.path() % Ports::kSourcesPerRail);
-    const int error = send_burst(socket, {rails_[rail].remote, peer_port_}, burst);
+    const int error = send_on(rails_[rail], burst);
     // Whatever the error, the burst counts as lost.
     if (error == EAGAIN || error == ENOBUFS) return set_alarm(now + kFullQueuePause);
     if (error != 0) on_send_error(now, error, rail);
@@ -189,6 +188,18 @@ void Connection::transmit(Time now, std::size_t least_unsent_bytes) try {
   if (!ended_) set_alarm(std::max(std::min(session_.deadline(), next_ping()), now + 1));
 } catch (const std::exception&) {
   fail(ECONNRESET, kExhaustedCause);
+}
+
+int Connection::send_on(const spray::Rail& rail, const spray::Burst& burst) {
+  const spray::Sender& sender = session_.sender();
+  // Only for a lone message, which is what latency is about, and whose loss would be noticed.
+  if (burst.parts().size() == 1 && sender.in_flight_bytes() > 0 && sender.in_flight_bytes() < burst.size() &&
+      burst.size() < burst.datagram_bytes()) {
+    const int express = shop_.ports.express(rail.local, rail.remote, peer_port_, sender.resent_packets());
+    if (express >= 0) return send_datagram(express, nullptr, 0, burst.parts()[0]);
+  }
+  const int socket = shop_.ports.source(rail.local, burst.path() % Ports::kSourcesPerRail);
+  return send_burst(socket, {rail.remote, peer_port_}, burst);
 }
 
 void Connection::on_send_error(Time now, int error, unsigned rail) {

@@ -71,6 +71,7 @@ class Connection {
   void recall(const Recall& recall) noexcept;
   bool fill(const spray::Outbox::Parts& parts, std::span<const iovec> payload, Loan loan);
   void transmit(spray::Time now, std::size_t least_unsent_bytes = 0);
+  int send_on(const spray::Rail& rail, const spray::Burst& burst);
   void on_send_error(spray::Time now, int error, unsigned rail);
   void measure_path();
   bool deliver(spray::Time now);

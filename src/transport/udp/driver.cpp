@@ -144,8 +144,8 @@ bool Driver::on_ready(int fd, std::uint32_t events) {
   }
   try {
     // Looking for a second datagram would delay the first, so that waits until datagrams come in a row.
-    const bool had_input = read(at, in_a_row_ ? ReceivePool::kBatch : 1);
-    in_a_row_ = had_input;
+    const bool had_input = read(at, finds_in_a_row_ >= 2 ? ReceivePool::kBatch : 1);
+    finds_in_a_row_ = had_input ? std::min(finds_in_a_row_ + 1, 2) : 0;
     if ((events & EPOLLERR) != 0) read_complaints(fd);
     return had_input;
   } catch (const std::exception&) {

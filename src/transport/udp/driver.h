@@ -74,7 +74,7 @@ class Driver final : private Watcher {
   // Connections are numbered in turn, so that an ended one can be told from one that was never ours.
   std::uint32_t first_id_;
   std::uint32_t ids_used_ = 0;
-  bool in_a_row_ = false;  // The last look at a socket found something.
+  int finds_in_a_row_ = 0;
   Reactor::Alarm alarm_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "base/syscall.h"
 #include "spray/session/greeting.h"
 #include "transport/udp/numa.h"
 #include "transport/udp/socket.h"
@@ -58,12 +59,32 @@ int Ports::source(const IpAddress& address, unsigned index) {
   std::vector<int>& sources = sources_[address];
   if (index >= sources.size()) sources.resize(kSourcesPerRail, -1);
   if (sources[index] >= 0) return sources[index];
+  sources[index] = open_other(address);
+  return sources[index] >= 0 ? sources[index] : sources.front();  // Fewer paths will do.
+}
+
+int Ports::open_other(const IpAddress& address) {
   Fd socket = open_source(address);
   const int fd = socket.get();
-  if (!socket) return sources.front();  // Out of descriptors: fewer paths will do.
+  if (!socket) return -1;
   others_.emplace(fd, Bound{std::move(socket), address, 0});
   reactor_.watch(fd, EPOLLIN, watcher_, Reactor::Duty::kControl);
-  return sources[index] = fd;
+  return fd;
+}
+
+int Ports::express(const IpAddress& address, const IpAddress& to, std::uint16_t to_port,
+                   std::uint32_t losses) {
+  Express& lane = expresses_[address];
+  if (lane.to_port != to_port || lane.to != to || lane.losses != losses)
+    lane = {lane.socket, to, to_port, losses};
+  // Its port may hash to a bad path, so each loss makes it harder to earn.
+  if (++lane.streak <= 64U << std::min(losses, 10U)) return -1;
+  if (lane.connected) return lane.socket;
+  if (lane.socket < 0) lane.socket = open_other(address);
+  const SocketAddress name(to, to_port);
+  lane.connected = system_call(SYS_connect, lane.socket, name.get(), name.size()) == 0;
+  lane.streak = lane.connected ? lane.streak : 0;
+  return lane.connected ? lane.socket : -1;
 }
 
 std::vector<IpAddress> Ports::rails_from(const IpAddress& address) const {

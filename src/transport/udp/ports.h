@@ -36,12 +36,27 @@ class Ports {
   // The socket of an address's index-th source port.
   int source(const IpAddress& address, unsigned index);
 
+  // A connected socket spares the kernel a look-up of the route for each datagram. Each address has one, for
+  // a peer that has been asked for many times in a row with no new loss. Negative for any other.
+  int express(const IpAddress& address, const IpAddress& to, std::uint16_t to_port, std::uint32_t losses);
+
   // This address, then one of the same family for each other interface.
   [[nodiscard]] std::vector<IpAddress> rails_from(const IpAddress& address) const;
   // The processors near the cards of all interfaces, if there is any such.
   [[nodiscard]] std::optional<cpu_set_t> processors_near_all() const;
 
  private:
+  struct Express {
+    int socket = -1;
+    IpAddress to;
+    std::uint16_t to_port = 0;
+    std::uint32_t losses = 0;
+    bool connected = false;
+    std::uint64_t streak = 0;
+  };
+
+  // Negative if descriptors have run out.
+  int open_other(const IpAddress& address);
   int node_index(const cpu_set_t& processors);
 
   const Interfaces& interfaces_;
@@ -51,6 +66,7 @@ class Ports {
   std::map<int, Bound> others_;
   // The first of each address listens too. One that is not yet open is negative.
   std::map<IpAddress, std::vector<int>> sources_;
+  std::map<IpAddress, Express> expresses_;
   std::vector<cpu_set_t> nodes_;
   std::uint16_t own_port_ = 0;
 };

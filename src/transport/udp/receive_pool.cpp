@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <utility>
 
 #include "base/syscall.h"
 
@@ -49,7 +50,9 @@ void ReceivePool::rearm() {
 
 long ReceivePool::receive(int socket, std::size_t most) {
   if (filled_ > 0) rearm();
-  const long count = system_call(SYS_recvmmsg, socket, messages_.data(), most, 0, nullptr);
+  long count = most > 1 ? system_call(SYS_recvmmsg, socket, messages_.data(), most, 0, nullptr)
+                        : system_call(SYS_recvmsg, socket, &messages_[0].msg_hdr, 0);
+  if (most == 1 && count >= 0) messages_[0].msg_len = static_cast<unsigned>(std::exchange(count, 1));
   filled_ = static_cast<std::size_t>(std::max(count, 0L));
   return count;
 }
