@@ -177,9 +177,10 @@ TEST(ReceivePool, ReadsCongestionMarksAndSplitsJoinedDatagrams) {
     setsockopt(source.get(), IPPROTO_IP, IP_TOS, &bits, sizeof(bits));
     ASSERT_EQ(send_burst(source.get(), {kLoopback, port}, *burst), 0);
     ASSERT_TRUE(process::wait_until([&] { return pool.receive(socket.get()) == 1; }, 10s));
-    EXPECT_EQ(pool.arrival(0).marked, bits == IPTOS_ECN_CE);
-    EXPECT_EQ(pool.arrival(0).bytes.size(), 2500);
-    EXPECT_EQ(pool.arrival(0).datagram_bytes, 1000);
+    const ReceivePool::Arrival arrival = pool.arrival(0);
+    EXPECT_EQ(arrival.marked, bits == IPTOS_ECN_CE);
+    EXPECT_EQ(arrival.bytes.size(), 2500);
+    EXPECT_EQ(arrival.datagram_bytes, 1000);
   }
 }
 

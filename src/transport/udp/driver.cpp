@@ -19,7 +19,7 @@ namespace {
 constexpr spray::Time kCallTime = 10 * spray::kSecond;
 constexpr spray::Time kShutDownTime = spray::kSecond;
 // Lets other sockets and the program have a turn during a long burst.
-constexpr int kBatchesPerTurn = 4;
+constexpr int kBatchesPerTurn = 6;
 
 }  // namespace
 
@@ -158,19 +158,27 @@ void Driver::read_all() {
 }
 
 bool Driver::read(const Ports::Bound& at, std::size_t most_at_once) {
-  bool had_input = false;
+  spray::Time now = 0;
+  std::size_t unserved_bytes = 0;
+  const auto serve_touched = [&] {
+    for (unserved_bytes = 0; !touched_.empty(); touched_.pop_back()) serve(touched_.back(), now);
+  };
   for (int batch = 0; batch < kBatchesPerTurn; ++batch) {
     const long count = shop_.pool.receive(at.socket.get(), most_at_once);
     if (count == -EAGAIN) break;
     if (count < 0) continue;  // The error of a complaint, which waits in a queue of its own.
-    had_input = true;
-    const spray::Time now = spray_now();
+    now = spray_now();
     check_key(now);
-    for (long index = 0; index < count; ++index) dispatch(now, at, shop_.pool.arrival(index));
-    for (; !touched_.empty(); touched_.pop_back()) serve(touched_.back(), now);
+    for (long index = 0; index < count; ++index) {
+      const ReceivePool::Arrival arrival = shop_.pool.arrival(index);
+      unserved_bytes += arrival.bytes.size();
+      dispatch(now, at, arrival);
+    }
     if (count < static_cast<long>(ReceivePool::kBatch)) break;
+    if (unserved_bytes >= spray::Burst::kMostBytes) serve_touched();
   }
-  return had_input;
+  serve_touched();
+  return now != 0;
 }
 
 void Driver::dispatch(spray::Time now, const Ports::Bound& at, const ReceivePool::Arrival& arrival) {

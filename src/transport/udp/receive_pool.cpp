@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/copy.h"
 #include "base/syscall.h"
 
 namespace weft::transport::udp {
@@ -17,7 +18,7 @@ ReceivePool::ReceivePool()
   free_.reserve(kSlabs);
   lent_.reserve(kSlabs);
   for (std::size_t slab = 0; slab < kSlabs; ++slab) keepers_.push_back(std::make_shared<char>());
-  for (std::size_t slab = kSlabs; slab-- > kBatch;) free_.push_back(slab);
+  for (std::size_t slab = kSlabs; --slab > packing_slab_;) free_.push_back(slab);
   for (std::size_t index = 0; index < kBatch; ++index) {
     slots_[index].slab = index;
     arm(index);
@@ -31,21 +32,41 @@ void ReceivePool::arm(std::size_t index) {
                               1,          slot.control.data(), slot.control.size()};
 }
 
-// The same few slabs serve for as long as nothing has to wait, so the rest are never even touched.
-void ReceivePool::rearm() {
+void ReceivePool::reclaim() {
   std::erase_if(lent_, [&](std::size_t slab) {
     if (keepers_[slab].use_count() == 1) free_.push_back(slab);
     return keepers_[slab].use_count() == 1;
   });
+}
+
+// The same few slabs serve for as long as nothing has to wait, so the rest are never even touched.
+void ReceivePool::renew(std::size_t& slab) {
+  if (keepers_[slab].use_count() == 1) return;
+  reclaim();
+  lent_.push_back(std::exchange(slab, free_.back()));
+  free_.pop_back();
+}
+
+void ReceivePool::rearm() {
   for (std::size_t index = 0; index < filled_; ++index) {
-    std::size_t& slab = slots_[index].slab;
-    if (keepers_[slab].use_count() > 1) {
-      lent_.push_back(std::exchange(slab, free_.back()));
-      free_.pop_back();
-    }
+    renew(slots_[index].slab);
     arm(index);
   }
   filled_ = 0;
+  if (free_.size() <= 2 * kBatch) reclaim();
+  // Each arrival may use up one slab, and the packing slab may be owed one.
+  can_lend_ = free_.size() > 2 * kBatch;
+}
+
+std::span<std::byte> ReceivePool::pack(spray::Bytes bytes) {
+  if (packed_bytes_ + bytes.size() > kSlabBytes || keepers_[packing_slab_].use_count() == 1) {
+    renew(packing_slab_);
+    packed_bytes_ = 0;
+  }
+  std::byte* place = memory_.data() + packing_slab_ * kSlabBytes + packed_bytes_;
+  copy_bytes(place, bytes.data(), bytes.size());
+  packed_bytes_ += bytes.size();
+  return {place, bytes.size()};
 }
 
 long ReceivePool::receive(int socket, std::size_t most) {
@@ -61,10 +82,13 @@ ReceivePool::Arrival ReceivePool::arrival(std::size_t index) {
   const Slot& slot = slots_[index];
   msghdr& message = messages_[index].msg_hdr;
   const std::size_t size = messages_[index].msg_len;
-  Arrival arrival{.bytes = {static_cast<std::byte*>(slot.piece.iov_base), size},
+  const bool packs = can_lend_ && size >= kSmallestPacked && size <= kLargestPacked;
+  std::span<std::byte> bytes(static_cast<std::byte*>(slot.piece.iov_base), size);
+  if (packs) bytes = pack(bytes);
+  Arrival arrival{.bytes = bytes,
                   .datagram_bytes = size,
                   .marked = false,
-                  .keeper = free_.size() >= kBatch ? keepers_[slot.slab] : no_keeper_,
+                  .keeper = can_lend_ ? keepers_[packs ? packing_slab_ : slot.slab] : no_keeper_,
                   .from = reinterpret_cast<const sockaddr*>(&slot.from),
                   .from_size = message.msg_namelen};
   for (cmsghdr* part = CMSG_FIRSTHDR(&message); part != nullptr; part = CMSG_NXTHDR(&message, part)) {

@@ -31,8 +31,9 @@ class ReceivePool {
 
   ReceivePool();
 
-  // The number of arrivals, which are good until the next call, or minus the errno.
+  // The number of arrivals, or minus the errno.
   long receive(int socket, std::size_t most = kBatch);
+  // Once for each, and good until the next of either call unless its keeper is copied.
   [[nodiscard]] Arrival arrival(std::size_t index);
 
   [[nodiscard]] int file() const { return file_.get(); }
@@ -42,6 +43,10 @@ class ReceivePool {
  private:
   static constexpr std::size_t kSlabBytes = 64 * 1024;
   static constexpr std::size_t kSlabs = 256;
+  // Datagrams that come singly are packed end to end, as offload would have done, so that one system call
+  // places many, and those behind a gap do not take a slab each.
+  static constexpr std::size_t kSmallestPacked = 512;
+  static constexpr std::size_t kLargestPacked = 9 * 1024;
 
   struct Slot {
     std::size_t slab = 0;
@@ -52,6 +57,10 @@ class ReceivePool {
 
   void arm(std::size_t index);
   void rearm();
+  void reclaim();
+  // Trades a slab that is in use for a free one.
+  void renew(std::size_t& slab);
+  std::span<std::byte> pack(spray::Bytes bytes);
 
   Fd file_;
   Mapping memory_;
@@ -61,6 +70,9 @@ class ReceivePool {
   std::array<Slot, kBatch> slots_;
   std::array<mmsghdr, kBatch> messages_{};
   std::size_t filled_ = 0;
+  std::size_t packing_slab_ = kBatch;
+  std::size_t packed_bytes_ = 0;
+  bool can_lend_ = true;
   const spray::Keeper no_keeper_;
 };
 
