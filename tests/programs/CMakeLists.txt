@@ -13,6 +13,7 @@ weft_test(programs
     lab.cpp
     middleware_test.cpp
     pairs_test.cpp
+    spray_test.cpp
     surroundings_test.cpp
     two_hosts_test.cpp
   USES
