@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "process/ports.h"
+#include "process/wiring.h"
 
 namespace weft::test {
 namespace {
@@ -99,6 +100,8 @@ Command Installation::shell(const std::string& line, const std::string& home) co
 Lab::Lab(Route route, Confinement confinement)
     : installation(std::move(confinement)), route_(std::move(route)) {
   if (!route_.crosses_hosts) return;
+  if (const char* share = std::getenv("LOSE_UDP"))
+    process::lose_packets(hosts, std::stod(share), process::TwoHosts::kInterface, "udp");
   Command import = shell(Side::kServer, "weft key import");
   import.input = run(shell(Side::kClient, "weft key export")).out;
   EXPECT_TRUE(succeeded(run(import)));

@@ -20,7 +20,8 @@ struct Route {
 };
 
 // Every program runs over each of these.
-inline const std::vector<Route> kRoutes = {{"shm", "shm"}, {"tcp", "tcp"}, {"tcp_two_hosts", "tcp", true}};
+inline const std::vector<Route> kRoutes = {
+    {"shm", "shm"}, {"tcp", "tcp"}, {"tcp_two_hosts", "tcp", true}, {"spray", "spray", true}};
 
 inline void PrintTo(const Route& route, std::ostream* out) { *out << route.name; }
 

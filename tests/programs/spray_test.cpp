@@ -19,7 +19,6 @@ using process::Child;
 
 constexpr long kMegabyte = 1'000'000;
 
-// One QP sends a megabyte back and forth, until the test ends.
 class SprayNetwork : public testing::Test {
  protected:
   void SetUp() override {
@@ -33,6 +32,7 @@ class SprayNetwork : public testing::Test {
     EXPECT_TRUE(server_->running()) << server_->err();
   }
 
+  // One QP sends a megabyte back and forth, until the test ends.
   void start(const std::string& flags = "") {
     const std::string line =
         flags + " ibv_rc_pingpong -g 0 -e -r 4 -n 100000000 -s " + std::to_string(kMegabyte);
@@ -43,7 +43,7 @@ class SprayNetwork : public testing::Test {
     client_ = std::make_unique<Child>(lab_->weft_run(Side::kClient, line + " $SERVER"));
   }
 
-  // By the server, from the bytes that its interface has received.
+  // Bytes, on the server's host.
   [[nodiscard]] long received(const std::string& interface) const {
     std::ifstream table("/proc/" + std::to_string(server_->pid()) + "/net/dev");
     long bytes = 0;
@@ -52,7 +52,7 @@ class SprayNetwork : public testing::Test {
     table >> bytes;
     return bytes;
   }
-  // More than three megabytes are more than could be resends: whole messages must have arrived.
+  // One message is under way at a time, so several megabytes mean that messages complete.
   [[nodiscard]] bool carries(const std::string& interface, long megabytes = 10) const {
     const long goal = received(interface) + megabytes * kMegabyte;
     return process::wait_until([&] { return received(interface) > goal || !client_->running(); },
@@ -72,6 +72,16 @@ class SprayNetwork : public testing::Test {
   std::unique_ptr<Child> server_;
   std::unique_ptr<Child> client_;
 };
+
+TEST_F(SprayNetwork, ProgramsRunWithOnePacketInTwentyLost) {
+  process::lose_packets(lab_->hosts, 0.05, process::TwoHosts::kInterface, "udp");
+  const std::string pings = " -a $SERVER -C 50 -S 60000 -V";
+  lab_->expect_pair_succeeds(rdma_port(7174), "rping -s" + pings, "rping -c" + pings);
+  lab_->expect_pair_succeeds(rdma_port(7471), "ucmatose -c 16", "ucmatose -c 16 -s $SERVER");
+  lab_->expect_pair_succeeds(tcp_port(18515), "ib_write_bw -F -n 50", "ib_write_bw -F -n 50 $SERVER");
+  lab_->expect_carried(100 * 60'000 + 50 * 65'536);
+  EXPECT_NO_THROW(lab_->hosts.administer(0, "nft list table inet loss | grep -q 'packets [1-9][0-9]'"));
+}
 
 TEST_F(SprayNetwork, OneQpUsesFourPathsOutlivesOneAndReturnsToIt) {
   process::spread_over_paths(lab_->hosts, 4, "200mbit");

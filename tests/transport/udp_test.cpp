@@ -108,7 +108,6 @@ TEST_F(UdpDriver, AnIdlePeerCostsAtMostAKibibyte) {
   const auto each = [&] { return (in_use() - before) / (2 * kPeers) - sizeof(End); };
   EXPECT_TRUE(process::wait_until([&] { return each() <= 1024; }, 20s)) << each();
   EXPECT_GT(each(), sizeof(Connection) / 2);
-  std::cout << each() << " bytes for an idle peer\n";
 }
 
 TEST_F(UdpDriver, AStrangerGetsNoLargerReplyAndNoConnection) {

@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <numeric>
+#include <thread>
 
 namespace {
 
@@ -20,6 +21,8 @@ namespace {
   std::iota(values.begin(), values.end(), rank);
   gloo::AllreduceRing<int> allreduce(context, {values.data()}, kCount);
   allreduce.run();
+  // Gloo does not wait for its last send to complete, yet its destructors abort if it has not.
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
   for (int index = 0; index < kCount; ++index) {
     if (values[index] != 2 * index + 1) throw std::runtime_error("a sum is wrong");
   }
