@@ -49,7 +49,7 @@ void write_cell(Ring& ring, std::uint32_t number, std::uint64_t segment, Victim:
     message.frame.length = sizeof(grant);
     message.frame.key = input.below(2);
     message.frame.address = input.pick({0, 8, 4096});
-    message.frame.immediate = input.take<std::uint8_t>();
+    message.frame.immediate = input.take<std::uint8_t>() ^ 0xff;
   }
   Cell& cell = ring.cells[number % Ring::kCells];
   cell.frame = message.frame;
