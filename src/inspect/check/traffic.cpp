@@ -31,7 +31,7 @@ void Traffic::on_posted(QueuePair& qp, std::uint32_t first) {
   const std::uint32_t most_reads = flow.most_reads;
   for (std::uint32_t number = first; number != qp.send_queue.posted(); ++number) {
     SendRequest& request = qp.send_queue.at(number);
-    Posted& posted = flow.posted.emplace_back(site);
+    Posted& posted = flow.posted.emplace_back(Posted{site});
     if (request.has_response()) flow.most_reads = std::max(flow.most_reads, ++flow.reads_now);
     if (!runs || request.status != IBV_WC_SUCCESS) continue;
     check_signaling(qp, flow, number);

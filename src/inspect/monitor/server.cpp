@@ -59,7 +59,7 @@ void MonitorServer::accept_caller() {
   Fd socket(accepted);
   if (!socket || !transport::own_users_process(socket)) return;
   if (callers_.size() == kMostCallers) hang_up(callers_.begin());
-  reactor_.watch(callers_.emplace_back(std::move(socket)).socket.get(), EPOLLIN, *this, kControlDuty);
+  reactor_.watch(callers_.emplace_back(Caller{std::move(socket)}).socket.get(), EPOLLIN, *this, kControlDuty);
 }
 
 bool MonitorServer::serve(Caller& caller) {
