@@ -8,6 +8,9 @@
 #include "base/syscall.h"
 #include "base/valgrind.h"
 
+// Present only in a program built with LeakSanitizer.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __lsan_disable();
+
 namespace weft::transport {
 namespace {
 
@@ -31,6 +34,10 @@ void ask_for_short_slice() {
 
 void* enter_thread(void* body) {
   prctl(PR_SET_NAME, "weft");
+#if !defined(__SANITIZE_ADDRESS__)
+  // A forked child lacks this thread, and would report as leaked what OpenSSL keeps for it.
+  if (__lsan_disable != nullptr) __lsan_disable();
+#endif
   if (!under_valgrind()) ask_for_short_slice();
   (*static_cast<std::function<void()>*>(body))();
   return nullptr;

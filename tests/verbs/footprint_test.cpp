@@ -180,6 +180,7 @@ TEST_F(WeftFootprint, SixtyFourProcessesAllConnectedTakeUnderSixteenMiBEach) {
   };
   std::deque<Peer> ranks;
   std::vector<Row> table;
+  table.reserve(kRanks);
   for (std::size_t i = 0; i < kRanks; ++i) ranks.emplace_back(rank);
   for (const Peer& each : ranks) table.push_back(each.hear<Row>());
   for (std::size_t i = 0; i < kRanks; ++i) {
