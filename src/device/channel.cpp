@@ -91,6 +91,7 @@ std::uint32_t Channel::dispatch(const Frame& frame, transport::Payload payload) 
   } else if (replies && frame.op == Op::kResponse) {
     return qp->requester.on_response(frame, payload);
   } else if (frame.op == Op::kNote) {
+    require(backlog_bytes_ < kMostBacklog, EPROTO, "it sends notes and reads no answer");
     engine_.inspector->on_note(*this, frame, payload.bytes);
   } else if (replies) {
     dispatch_reply(*qp, frame, payload.bytes);
