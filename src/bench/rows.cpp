@@ -100,6 +100,16 @@ void add_shm_rows(Rows& rows, const Path& path) {
                   "cpu_ns_per_byte", "ns"});
 }
 
+void add_tls_rows(Rows& rows) {
+  const Path plain{"tcp", "tcp"};
+  const Path encrypted{.name = "tcp-encrypted", .transport = "tcp", .switched_on = "WEFT_ENCRYPT"};
+  for (const auto& [test, size] : {std::pair<std::string, std::size_t>{"write_bw", kMiB}, {"send_lat", 8}}) {
+    Measurement without = perftest(plain, "ib_" + test, size);
+    without.label = "without TLS";
+    rows.push_back(perftest_row(encrypted, test, size, {{without}}));
+  }
+}
+
 void add_spray_rows(Rows& rows) {
   using Wiring = Path::Wiring;
   const Path usual{"spray", "spray"};
@@ -198,6 +208,7 @@ Rows all_rows() {
   add_tcp_rows(rows, {"veth1500", "tcp", 1500});
   add_tcp_rows(rows, {"veth9000", "tcp", 9000});
   add_shm_rows(rows, {"shm", "shm"});
+  add_tls_rows(rows);
   add_spray_rows(rows);
   add_registration_rows(rows);
   for (const auto add : {add_cost_rows, add_scale_rows, add_mpi_rows}) {

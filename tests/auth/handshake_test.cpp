@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <random>
 
 namespace weft::auth {
@@ -58,6 +59,7 @@ TEST(Handshake, NamesAnotherKeyAndGivesNoProofToIt) {
   EXPECT_EQ(talk.caller.verdict(), Verdict::kOtherKey);
   EXPECT_THAT(talk.caller.explanation(), testing::HasSubstr("another key"));
   EXPECT_EQ(talk.listener.verdict(), Verdict::kPending);
+  EXPECT_FALSE(talk.listener.looks_genuine());
 }
 
 TEST(Handshake, CannotBeCarriedToAnotherPortOrAddress) {
@@ -73,6 +75,16 @@ TEST(Handshake, NamesAForcedTransport) {
   Conversation talk{.listener = Handshake::as_listener(kOurs, kCall, false)};
   EXPECT_EQ(talk.hold().caller.verdict(), Verdict::kOtherTransport);
   EXPECT_EQ(talk.listener.verdict(), Verdict::kOtherTransport);
+}
+
+TEST(Handshake, GivesBothEndsOneSecretThatNoOtherConnectionHas) {
+  Conversation talk;
+  talk.hold();
+  EXPECT_EQ(talk.caller.secret(), talk.listener.secret());
+  EXPECT_NE(talk.caller.secret(), Conversation().hold().caller.secret());
+  const Tag secret = talk.caller.secret();
+  EXPECT_TRUE(std::ranges::search(talk.said_by_caller, secret).empty());
+  EXPECT_TRUE(std::ranges::search(talk.said_by_listener, secret).empty());
 }
 
 TEST(Handshake, AnswersAnotherVersionWithItsOwn) {

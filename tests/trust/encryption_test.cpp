@@ -6,6 +6,7 @@
 #include <atomic>
 #include <span>
 #include <thread>
+#include <utility>
 
 #include "verbs/harness/fixtures.h"
 #include "verbs/harness/initiator.h"
@@ -143,6 +144,17 @@ TEST_F(EncryptedWire, TakesNoRequestTwice) {
   link.initiator->add_one(link.target->remote());
   link.wire->recording();
   EXPECT_LE(link.target->word(), 2);
+}
+
+TEST_F(EncryptedWire, ASlowHandshakeOutlastsMoreStrangersThanFit) {
+  bool crowded = false;
+  Tapped link([&](std::string& /*chunk*/, std::size_t position) {
+    if (position == 0 || std::exchange(crowded, true)) return;
+    const std::vector<Socket> strangers(300);
+    for (const Socket& stranger : strangers) stranger.dial(kPort);
+    EXPECT_TRUE(strangers.front().is_hung_up_on());
+  });
+  EXPECT_EQ(link.initiator->add_one(link.target->remote()), IBV_WC_SUCCESS);
 }
 
 using Encryption = SeveralProcesses;

@@ -1,6 +1,4 @@
 #include <gmock/gmock.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <fstream>
@@ -10,6 +8,7 @@
 #include "trust/ways.h"
 #include "verbs/harness/fixtures.h"
 #include "verbs/harness/initiator.h"
+#include "verbs/harness/limits.h"
 #include "verbs/harness/socket.h"
 
 namespace weft::test {
@@ -18,33 +17,6 @@ namespace {
 using testing::HasSubstr;
 
 constexpr std::size_t kSize = 64 * kKiB;
-
-class Limit {
- public:
-  Limit(decltype(RLIMIT_AS) resource, rlim_t value) : resource_(resource) {
-    getrlimit(resource, &before_);
-    const rlimit lower{value, before_.rlim_max};
-    must(setrlimit(resource, &lower), "setrlimit");
-  }
-  Limit(const Limit&) = delete;
-  ~Limit() { setrlimit(resource_, &before_); }
-
- private:
-  decltype(RLIMIT_AS) resource_;
-  rlimit before_{};
-};
-
-class FewDescriptors {
- public:
-  explicit FewDescriptors(std::size_t left) {
-    for (int fd = 0; (fd = dup(STDOUT_FILENO)) >= 0;) taken_.emplace_back(fd);
-    for (; left > 0; --left) taken_.pop_back();
-  }
-
- private:
-  Limit limit_{RLIMIT_NOFILE, 200};
-  std::list<Line> taken_;
-};
 
 // Opens the device, connects it to itself and moves checked bytes. What it has opened stays for the next try.
 class Job {
@@ -173,6 +145,28 @@ TEST_P(Scarcity, OfDescriptorsAtTheTargetFailsNewCallersAlone) {
   EXPECT_EQ(new_peer.write_pattern(target.remote(), kSize, 2), IBV_WC_SUCCESS);
   old_peer.disconnect();
   new_peer.disconnect();
+}
+
+// The connection has to copy what it still borrows from the QP, which takes a descriptor.
+TEST_P(Scarcity, OfDescriptorsLetsABusyQpGoWithoutHarmToTheOthers) {
+  Peer target([](const Line& line) {
+    const Side first(line, 32 * kMiB);
+    passive_side(kPage)(line);
+  });
+  Side busy(target, 32 * kMiB);
+  const Side other(target, kPage);
+  busy.qp.complete(writing(busy.buffer.sge(0, 8), busy.remote));
+  target.stop();
+  busy.qp.post(writing(busy.buffer.sge(), busy.remote));
+  other.qp.post(writing(other.buffer.sge(), other.remote));
+  EXPECT_TRUE(stays_empty(other.qp.recv_cq()));
+  {
+    const FewDescriptors none(0);
+    busy.qp.destroy();
+  }
+  target.resume();
+  EXPECT_EQ(other.qp.sent().status, IBV_WC_SUCCESS);
+  target.meet();
 }
 
 TEST_P(Scarcity, OfPortsToListenOnIsAnErrorThatPasses) {

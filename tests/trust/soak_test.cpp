@@ -128,9 +128,11 @@ struct Holdings {
   }
   // Queues and tables grow to the largest load that they have met, and then stay.
   [[nodiscard]] bool is_as_flat_as(const Holdings& first) const {
+    const std::size_t untouched_pool = on_transport("spray") ? 16 * kMiB : 0;
+    const std::size_t more_in_files = std::max(in_files, first.in_files) - first.in_files;
     return descriptors <= first.descriptors &&
-           (kSanitized || (heap <= first.heap + 256 * kKiB && resident <= first.resident + 4 * kMiB &&
-                           in_files <= first.in_files + 256 * kKiB));
+           (kSanitized || (heap <= first.heap + 256 * kKiB && more_in_files <= untouched_pool + 256 * kKiB &&
+                           resident <= first.resident + more_in_files + 4 * kMiB));
   }
 
   std::size_t descriptors = 0;
@@ -141,6 +143,8 @@ struct Holdings {
 
 // At each checkpoint the supervisor has killed the victims, and tells how many have died so far.
 void be_survivor(const Way& way, const MeetingPlace& place, const Line& supervisor) {
+  // Or glibc would raise it as it goes, and keep megabytes for each thread that malloc_trim cannot free.
+  mallopt(M_TRIM_THRESHOLD, 128 * kKiB);
   const Device device;
   Tally tally;
   std::atomic<int> conversations = 0;

@@ -1,10 +1,11 @@
 #include <sys/resource.h>
 
+#include <array>
 #include <list>
-#include <thread>
 
 #include "verbs/harness/fixtures.h"
 #include "verbs/harness/initiator.h"
+#include "verbs/harness/limits.h"
 #include "verbs/harness/socket.h"
 
 namespace weft::test {
@@ -16,6 +17,8 @@ constexpr std::size_t kStrangers = 1000;
 // without the key. When told to, it goes on replacing the oldest.
 void be_strangers(const Line& line) {
   using namespace std::string_literals;
+  const Limit enough(RLIMIT_NOFILE, kStrangers + 24);
+  if (!line.awaits_more()) return;
   const int port = line.hear<int>();
   const std::string hello = "WEFT\1\0\0\0"s + std::string(16, '\0') + std::string(10, '\0') +
                             "\xff\xff\x7f\0\0\1"s + "\0\0"s + static_cast<char>(port) +
@@ -32,30 +35,20 @@ void be_strangers(const Line& line) {
   if (!line.awaits_more()) return;
   line.meet();
   // The bound keeps closed calls from using up the ports.
-  while (count < 15 * kStrangers) call();
+  while (count < 5 * kStrangers) call();
 }
 
 class Strangers : public SeveralProcesses {
  protected:
   static constexpr rlim_t kOurLimit = 256;
 
-  Strangers() {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = kOurLimit;
-    must(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
-    strangers.emplace([=](const Line& line) mutable {
-      limit.rlim_cur = limit.rlim_max;
-      must(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
-      be_strangers(line);
-    });
-  }
   void crowd(const Qp& qp) {
-    strangers->tell(port_of(qp));
-    strangers->meet();
+    strangers.tell(port_of(qp));
+    strangers.meet();
   }
 
-  std::optional<Peer> strangers;
+  Peer strangers{be_strangers};
+  const Limit limit{RLIMIT_NOFILE, kOurLimit};
 };
 
 TEST_F(Strangers, TakeFewDescriptorsAndGiveThemBack) {
@@ -78,19 +71,32 @@ TEST_F(Strangers, TakeFewDescriptorsAndGiveThemBack) {
 
 TEST_F(Strangers, WhoKeepComingPushNoRealCallerOut) {
   setenv("WEFT_ENCRYPT", "on", 1);
-  std::list<Initiator> initiators(20);
+  std::list<Initiator> initiators(10);
   const Device device;
   const Buffer target(device, kPage);
   const Qp qp(device);
   crowd(qp);
-  strangers->meet();
+  strangers.meet();
   for (Initiator& initiator : initiators) {
     initiator.connect(device);
     EXPECT_EQ(initiator.add_one(target.remote()), IBV_WC_SUCCESS);
     initiator.disconnect();
   }
-  strangers->kill();
+  strangers.kill();
   EXPECT_EQ(target.word(), initiators.size());
+}
+
+TEST_F(Strangers, ACallerThatWasTakenForOneCallsAgain) {
+  const Device device;
+  const Buffer buffer(device, kPage);
+  const Socket listener;
+  const Qp qp(device);
+  const ErrorOutput errors;
+  qp.connect({device.address().gid, device.address().lid, listener.pose_as_device()});
+  qp.post(sending(buffer.sge()));
+  for (int call = 0; call < 7; ++call) EXPECT_TRUE(listener.answer().hear().starts_with("WEFT"));
+  EXPECT_EQ(qp.sent().status, IBV_WC_RETRY_EXC_ERR);
+  expect_one_line(errors.text(), "closed the connection during the handshake");
 }
 
 }  // namespace

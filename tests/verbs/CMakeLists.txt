@@ -56,6 +56,7 @@ foreach(transport IN LISTS transports)
 endforeach()
 # The slowest cases are left out to save time; they pass too.
 weft_verbs_cases(lossy "-Shm*:Tcp*:WeftFootprint.*:*TwoGiB*:*OnlyStopped*:*AThousandKills*:*ArmingThenPolling*" --transport spray --encrypt env LOSE_UDP=0.05)
+weft_verbs_cases(tls "WeftMemory.*Unmapped*:WeftLostPeer.Fails*:Transfer.*PowerOfTwo*:Transfer.*Gather*:Transfer.Both*:TcpSettings.*" --transport tcp --encrypt)
 weft_verbs_cases(infiniband "Addressing.*:Datagram*:Multicast.*:QpStates.*:Queries.*:WeftDevice.*:Xrc.*" --transport auto --link-layer infiniband)
 
 weft_test(pyverbs SOURCES pyverbs_test.cpp USES nlohmann_json::nlohmann_json TIMEOUT 240)

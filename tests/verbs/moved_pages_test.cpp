@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,6 +17,7 @@
 #include "support/scratch_dir.h"
 #include "verbs/harness/fixtures.h"
 #include "verbs/harness/initiator.h"
+#include "verbs/harness/limits.h"
 
 namespace weft::test {
 namespace {
@@ -299,6 +301,19 @@ TEST_F(ShmPages, AChildGetsASnapshotAndThePeerKeepsWritingToTheParent) {
     child.finish();
     EXPECT_TRUE(holds_pattern(pages.view(), 60));
   }
+}
+
+TEST_F(ShmPages, AChildGetsItsOwnCopyAlsoWithNoDescriptorLeft) {
+  const auto mr = move();
+  expect_write_lands(mr, 1);
+  const FewDescriptors none(0);
+  const pid_t child = fork();
+  if (child == 0) {
+    pages.fill(2);
+    _exit(0);
+  }
+  ASSERT_EQ(waitpid(child, nullptr, 0), child);
+  EXPECT_TRUE(holds_pattern(pages.view(), 1));
 }
 
 TEST_F(ShmPages, DontNeedStillZeroes) {

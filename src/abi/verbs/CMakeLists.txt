@@ -26,7 +26,3 @@ set_target_properties(weft_libibverbs PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE
 set_source_files_properties(${device_calls} PROPERTIES UNITY_GROUP device_calls)
 set_source_files_properties(enum_names.cpp fork.cpp kernel_structs.cpp rates.cpp sysfs_file.cpp sysfs_path.cpp
   PROPERTIES UNITY_GROUP plain_calls)
-# A sanitizer brings an operator new of its own, which must meet its own operator delete.
-if(NOT WEFT_SANITIZE)
-  target_sources(weft_libibverbs PRIVATE allocation.cpp)
-endif()

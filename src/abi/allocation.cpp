@@ -1,4 +1,4 @@
-// This library's own operator new, which the program never sees.
+// Each library's own operator new, which the program never sees.
 
 #include <new>
 
