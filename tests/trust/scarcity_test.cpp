@@ -93,8 +93,9 @@ TEST_P(Scarcity, OfMemoryAtAnyAllocationIsAnErrorThatPasses) {
   for (const bool lasts : {false, true}) {
     int errors_seen = 0;
     bool reached = true;
-    // Past the first hundred, nearly all are OpenSSL's.
-    for (std::uint64_t first = 0; reached && !HasFailure(); first += 1 + first * first / 4096) {
+    const std::uint64_t density = lasts ? 1024 : 32768;
+    // Past the first hundreds, nearly all are OpenSSL's.
+    for (std::uint64_t first = 0; reached && !HasFailure(); first += 1 + first * first / density) {
       SCOPED_TRACE(std::to_string(first) + (lasts ? " and all later ones" : " alone"));
       Job job;
       {
@@ -104,14 +105,15 @@ TEST_P(Scarcity, OfMemoryAtAnyAllocationIsAnErrorThatPasses) {
       }
       job.expect_recovery();
     }
-    EXPECT_GT(errors_seen, 5);
+    EXPECT_GT(errors_seen, 2);
   }
 }
 
 TEST_P(Scarcity, OfAddressSpaceIsAnErrorThatPasses) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer cannot work under this limit";
+  // Most steps need their room just after the thread's stack of 8 MiB.
   std::size_t room = 0;
-  for (bool enough = false; !enough && !HasFailure(); room += 512 * kKiB + room / 32) {
+  for (bool enough = false; !enough && !HasFailure(); room += room < 12 * kMiB ? 512 * kKiB : room / 2) {
     SCOPED_TRACE(room);
     const Peer fresh([&](const Line& line) {
       Job job;

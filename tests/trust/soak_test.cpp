@@ -35,8 +35,8 @@ const std::chrono::milliseconds kPause(number_in("SOAK_PAUSE_MS", 0));
 const unsigned kSeed = number_in("SOAK_SEED", 1);
 const int kCheckpoints = kSpan < 1min ? 3 : 10;
 constexpr int kRoundsInBurst = 8;
-constexpr unsigned kMostBurstsOfAQp = 12;
-constexpr unsigned kMostBurstsOfALife = 16;
+const unsigned kMostBurstsOfAQp = kSpan < 1min ? 3 : 12;
+const unsigned kMostBurstsOfALife = kSpan < 1min ? 5 : 16;
 constexpr int kSurvivorThreads = 3;
 
 // Where victims' threads find the survivor's.

@@ -148,10 +148,11 @@ bool MovedPages::move_run(std::uintptr_t start, std::uintptr_t end, const Fd& pa
   auto* listing = std::ranges::find(listings, 0, [](const Listing& each) { return each.end.load(); });
   if (listing == listings.end()) return false;
   const Segment segment{start, end, file_.new_slot()};
-  segments_.emplace(end, segment);
-  // Nothing is allocated between this look and the swap, since the range may hold the allocator's records.
   Runs runs;
   runs.reserve(kMostRuns);
+  // Nothing is allocated from here on: the range may hold the allocator's records, and a failure would leave
+  // a segment without its pages.
+  segments_.emplace(end, segment);
   const bool copied =
       find_touched(start, end, page_map, runs) && std::ranges::all_of(runs, [&](const auto& run) {
         return transfer(SYS_pwrite64, file_.fd(), run.first, run.second - run.first,
