@@ -18,8 +18,8 @@ namespace {
 using testing::HasSubstr;
 
 constexpr int kPort = kFirstPort + 1;
-constexpr std::size_t kSize = 300 * kKiB;
-constexpr unsigned kSeed = 5;
+constexpr std::size_t kLength = 300 * kKiB;
+constexpr unsigned kPatternSeed = 5;
 
 // Changes a chunk that starts at this position of the caller's stream.
 using Meddler = std::function<void(std::string& chunk, std::size_t position)>;
@@ -65,7 +65,7 @@ struct Tapped {
     listener.emplace().listen_on(kPort);
     initiator.emplace();
     must(enter_private_network() ? 0 : -1, "unshare");
-    target.emplace(device.emplace(), kSize);
+    target.emplace(device.emplace(), kLength);
     initiator->connect(*device);
     wire.emplace(*listener, meddle);
   }
@@ -95,15 +95,15 @@ TEST_F(EncryptedWire, HidesWhatAPlainOneShows) {
     setenv("WEFT_ENCRYPT", encrypt ? "on" : "off", 1);
     Tapped link;
     const Remote remote = link.target->remote();
-    for (const std::size_t size : {std::size_t{32}, kSize}) {
-      ASSERT_EQ(link.initiator->write_pattern(remote, size, kSeed), IBV_WC_SUCCESS);
-      ASSERT_EQ(link.initiator->read_pattern(remote, size, kSeed), IBV_WC_SUCCESS);
+    for (const std::size_t size : {std::size_t{32}, kLength}) {
+      ASSERT_EQ(link.initiator->write_pattern(remote, size, kPatternSeed), IBV_WC_SUCCESS);
+      ASSERT_EQ(link.initiator->read_pattern(remote, size, kPatternSeed), IBV_WC_SUCCESS);
     }
     link.initiator->process().finish();
     const std::string seen = link.wire->recording();
     const auto shows = [&](std::string_view bytes) { return seen.find(bytes) != std::string::npos; };
-    EXPECT_GT(seen.size(), 2 * kSize);
-    for (std::size_t offset = 0; offset < kSize; offset += 10'000) {
+    EXPECT_GT(seen.size(), 2 * kLength);
+    for (std::size_t offset = 0; offset < kLength; offset += 10'000) {
       EXPECT_EQ(shows(link.target->view(offset, 16)), !encrypt) << offset;
     }
     EXPECT_EQ(shows({reinterpret_cast<const char*>(&remote.address), sizeof(remote.address)}), !encrypt);
@@ -127,11 +127,12 @@ TEST_F(EncryptedWire, EndsAtAChangedRepeatedOrMissingByteAndPlacesNoWrongOne) {
       Tapped link([&](std::string& chunk, std::size_t position) {
         if (place - position < chunk.size()) change(chunk, place - position);
       });
-      EXPECT_EQ(link.initiator->write_pattern(link.target->remote(), kSize, kSeed), IBV_WC_RETRY_EXC_ERR);
+      EXPECT_EQ(link.initiator->write_pattern(link.target->remote(), kLength, kPatternSeed),
+                IBV_WC_RETRY_EXC_ERR);
       expect_one_line(link.errors.text(), "changed on the way");
       const std::size_t placed = link.target->view().find('\0');
       EXPECT_LT(placed, place);
-      EXPECT_TRUE(holds_pattern(link.target->view(0, placed), kSeed) && link.target->is_zero(placed));
+      EXPECT_TRUE(holds_pattern(link.target->view(0, placed), kPatternSeed) && link.target->is_zero(placed));
     }
   }
 }
@@ -169,7 +170,7 @@ TEST_F(Encryption, IsRequiredOfBothEndsOrNeither) {
       const Device device;
       const Buffer target(device, kPage);
       initiator.connect(device);
-      EXPECT_EQ(initiator.write_pattern(target.remote(), kPage, kSeed), IBV_WC_RETRY_EXC_ERR);
+      EXPECT_EQ(initiator.write_pattern(target.remote(), kPage, kPatternSeed), IBV_WC_RETRY_EXC_ERR);
       EXPECT_TRUE(target.is_zero());
       expect_one_line(errors.text(), "give both --encrypt");
       EXPECT_THAT(errors.text(), HasSubstr(caller_encrypts ? "runs without" : "it requires"));
