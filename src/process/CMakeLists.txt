@@ -1,1 +1,1 @@
-weft_layer(process SOURCES child.cpp ports.cpp two_hosts.cpp wiring.cpp)
+weft_layer(process SOURCES child.cpp ports.cpp two_hosts.cpp wiring.cpp PRIVATELY_USES fmt::fmt)

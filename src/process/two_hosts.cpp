@@ -1,6 +1,7 @@
 #include "process/two_hosts.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -90,16 +91,14 @@ TwoHosts::TwoHosts(int mtu) : mtu_(mtu) {
 }
 
 void TwoHosts::add_link(const std::string& name, int subnet) const {
-  const std::string link = " " + name + " ";
-  administer(
-      0, "ip link add" + link + "type veth peer name" + link + "netns " + std::to_string(keepers_[1]->pid()));
+  administer(0, fmt::format("ip link add {0} type veth peer name {0} netns {1}", name, keepers_[1]->pid()));
   for (const int host : {0, 1}) {
-    administer(host, "ip link set" + link + "mtu " + std::to_string(mtu_) + " up; ip address add " +
-                         address(host, subnet) + "/24 dev" + link);
+    administer(host, fmt::format("ip link set {0} mtu {1} up; ip address add {2}/24 dev {0}", name, mtu_,
+                                 address(host, subnet)));
   }
   // The kernel reports the carrier a moment after both ends are up.
   for (const int host : {0, 1}) {
-    administer(host, "until ip link show" + link + "| grep -q 'state UP'; do sleep 0.01; done");
+    administer(host, fmt::format("until ip link show {} | grep -q 'state UP'; do sleep 0.01; done", name));
   }
 }
 
