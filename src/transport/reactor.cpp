@@ -57,6 +57,14 @@ void Reactor::Alarm::set(Instant deadline) {
   reactor_.wake_at(deadline);
 }
 
+void Reactor::Alarm::postpone(Instant later) {
+  const bool timer_is_ours = reactor_.parking_.parked() && reactor_.timer_deadline_ == deadline();
+  set(later);
+  if (!timer_is_ours) return;
+  reactor_.timer_deadline_ = kNever;
+  reactor_.wake_at(reactor_.alarms_.begin()->first);
+}
+
 Reactor::Reactor(Lock& lock, HeldWork& held, int thread_count)
     : lock_(lock),
       held_(held),

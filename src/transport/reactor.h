@@ -63,6 +63,8 @@ class Reactor {
     Alarm(const Alarm&) = delete;
     ~Alarm() { set(kNever); }
     void set(Instant deadline);
+    // The same for a later time. While the program polls, it also spares the thread a wake-up at the old one.
+    void postpone(Instant later);
     [[nodiscard]] Instant deadline() const { return entry_ ? (*entry_)->first : kNever; }
 
    private:

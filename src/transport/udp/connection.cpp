@@ -50,7 +50,10 @@ class Connection::Handle final : public Link {
   }
   bool flush() override {
     const spray::Session& session = connection_.session_;
-    if (session.unsent_bytes() > 0) connection_.transmit(connection_.busy_at_ = spray_now());
+    if (session.unsent_bytes() > 0) {
+      connection_.transmit(connection_.busy_at_ = spray_now());
+      connection_.postpone_alarm(connection_.busy_at_);
+    }
     connection_.wants_room_ = connection_.wants_room_ || session.unsent_bytes() > 0;
     return session.unsent_bytes() == 0;
   }
@@ -319,6 +322,14 @@ void Connection::close(Time now) {
   session_.close();
   transmit(now);
   fail(ECONNRESET, "this process has closed the device");
+}
+
+// In a steady exchange every deadline is overtaken, and the thread would take a poller's core for nothing.
+void Connection::postpone_alarm(Time now) {
+  const Time ack_delay = spray::host_profile().ack_delay;
+  if (ended_ || due_ <= now || due_ > now + ack_delay / 4 || session_.deadline() < now + ack_delay) return;
+  due_ = now + ack_delay;  // No later, or the next packet's acknowledgement would move it back.
+  alarm_.postpone(instant_of(due_));
 }
 
 // Moving the timer takes a system call, so one that is set too early is left to ring in vain.

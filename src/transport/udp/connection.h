@@ -78,6 +78,7 @@ class Connection {
   void keep_alive(spray::Time now);
   [[nodiscard]] spray::Time next_ping() const;
   void set_alarm(spray::Time at);
+  void postpone_alarm(spray::Time now);
   void fail(int error, const char* cause);
   [[nodiscard]] bool is_local() const { return rails_.front().remote.is_loopback(); }
 
