@@ -113,7 +113,7 @@ TEST(Encryption, HidesThePayloadThatOtherModesShow) {
   const std::vector<std::byte> bare = sent_with(Protection::kTrusted);
   const Bytes sample = Bytes(bare).last(8);
   const auto shows = [&](const std::vector<std::byte>& bytes) {
-    return !std::ranges::search(bytes, sample).empty();
+    return std::search(bytes.begin(), bytes.end(), sample.begin(), sample.end()) != bytes.end();
   };
   EXPECT_TRUE(shows(sent_with(Protection::kAuthenticated)));
   EXPECT_FALSE(shows(sent_with(Protection::kEncrypted)));

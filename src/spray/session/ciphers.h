@@ -22,7 +22,7 @@ struct Direction {
   std::array<std::uint64_t, 2> session{};
   std::uint64_t from_caller = 0;
 
-  auto operator<=>(const Direction&) const = default;
+  auto operator<=>(const Direction&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // AES-128-GCM for all of a process's sessions, with the packet's number as the nonce. A packet's key follows
@@ -57,7 +57,7 @@ class Ciphers {
     Direction direction;
     std::uint64_t generation = 0;
 
-    auto operator<=>(const KeyName&) const = default;
+    auto operator<=>(const KeyName&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   Context& context_for(const Direction& direction, std::uint64_t number);
