@@ -83,8 +83,9 @@ TEST(Handshake, GivesBothEndsOneSecretThatNoOtherConnectionHas) {
   EXPECT_EQ(talk.caller.secret(), talk.listener.secret());
   EXPECT_NE(talk.caller.secret(), Conversation().hold().caller.secret());
   const Tag secret = talk.caller.secret();
-  EXPECT_TRUE(std::ranges::search(talk.said_by_caller, secret).empty());
-  EXPECT_TRUE(std::ranges::search(talk.said_by_listener, secret).empty());
+  for (const auto& said : {talk.said_by_caller, talk.said_by_listener}) {
+    EXPECT_EQ(std::search(said.begin(), said.end(), secret.begin(), secret.end()), said.end());
+  }
 }
 
 TEST(Handshake, AnswersAnotherVersionWithItsOwn) {
