@@ -14,11 +14,17 @@ class Fifo {
  public:
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] std::uint32_t size() const { return size_; }
-  Item& operator[](std::uint32_t position) { return items_[(first_ + position) & (capacity_ - 1)]; }
+  Item& operator[](std::uint64_t position) { return items_[(first_ + position) & (capacity_ - 1)]; }
+  const Item& operator[](std::uint64_t position) const {
+    return items_[(first_ + position) & (capacity_ - 1)];
+  }
   Item& front() { return items_[first_]; }
   [[nodiscard]] const Item& front() const { return items_[first_]; }
   Item& back() { return (*this)[size_ - 1]; }
 
+  void reserve(std::uint32_t size) {
+    while (capacity_ < size) grow();
+  }
   void push(Item item) {
     if (size_ == capacity_) grow();
     (*this)[size_++] = std::move(item);
@@ -28,6 +34,7 @@ class Fifo {
     --size_;
   }
   void clear() { size_ = 0; }
+  void release() { *this = {}; }
 
  private:
   WEFT_RARE void grow() {

@@ -6,7 +6,9 @@ weft_layer(spray
     paths.cpp
     range_set.cpp
     receiver.cpp
-    sender.cpp)
+    sender.cpp
+  USES
+    weft_base)
 set_target_properties(weft_spray PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 add_subdirectory(session)

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/fifo.h"
 #include "spray/packet.h"
-#include "spray/ring.h"
 
 namespace weft::spray {
 
@@ -56,7 +56,7 @@ class SeenNumbers {
     floor_ = number;
   }
 
-  Ring<std::uint64_t> words_;
+  Fifo<std::uint64_t> words_;
   std::uint64_t floor_ = 0;
   std::uint64_t end_ = 0;
 };

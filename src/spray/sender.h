@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/fifo.h"
 #include "spray/congestion_control.h"
 #include "spray/dice.h"
 #include "spray/loss_timing.h"
 #include "spray/packet.h"
 #include "spray/paths.h"
 #include "spray/range_set.h"
-#include "spray/ring.h"
 
 namespace weft::spray {
 
@@ -112,7 +112,7 @@ class Sender {
   RangeSet lost_;
 
   // Invariant: between calls the first, if there is one, is in flight.
-  Ring<Sent> sent_;
+  Fifo<Sent> sent_;
   std::uint64_t first_number_ = 0;
   std::uint64_t in_flight_bytes_ = 0;
   std::uint64_t overtaken_below_ = 0;  // The highest number that has arrived.

@@ -8,8 +8,8 @@
 #include <span>
 
 #include "base/copy.h"
+#include "base/fifo.h"
 #include "spray/range_set.h"
-#include "spray/ring.h"
 #include "spray/session/message.h"
 
 namespace weft::spray {
@@ -61,7 +61,7 @@ class Outbox {
   void reserve(std::size_t more);
 
   std::unique_ptr<std::byte[]> ring_;
-  Ring<Loan> loans_;
+  Fifo<Loan> loans_;
   std::uint32_t capacity_ = 0;
   std::uint32_t drafted_ = 0;
   std::uint64_t origin_ = 0;  // A position that lies at the ring's start.
