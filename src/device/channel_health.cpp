@@ -89,7 +89,7 @@ void Channel::on_lost(int error, const std::string& cause) {
 // A peer on another host that lacks --interface hands out its loopback address, and most likely our own port.
 void Channel::explain_absent_qp(std::uint32_t number) const {
   const bool own_port = std::ranges::count(engine_.network->ports(), route_.port) != 0;
-  if (route_.remote.is_loopback() && own_port && engine_.qps.find(number) == nullptr) {
+  if (route_.remote.is_loopback() && own_port && !engine_.qps.has_given_out(number)) {
     notice(explain("that is this process, which has no such QP; a peer on another host needs --interface"));
   }
 }

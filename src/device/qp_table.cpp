@@ -10,6 +10,12 @@ QpTable::QpTable(Engine& engine) : engine_(engine), alarm_(engine.reactor, [this
 
 QpTable::~QpTable() = default;
 
+bool QpTable::has_given_out(std::uint32_t number) const {
+  const std::size_t slot = number >> kBitsInPort;
+  if (slot >= blocks_.size() || !blocks_[slot]) return false;
+  return (blocks_[slot]->next - number) % kQpsInPort < blocks_[slot]->passed;
+}
+
 std::uint32_t QpTable::choose_number() {
   require(size_ < kMostQps, ENOMEM, "there are too many QPs");
   transport::Network& network = engine_.start_network();
@@ -25,6 +31,7 @@ std::uint32_t QpTable::choose_number() {
     if (block.used == kQpsInPort) continue;
     do {
       block.next = (block.next + 1) % kQpsInPort;
+      ++block.passed;
     } while (block.qps[block.next] != nullptr);
     return slot << kBitsInPort | block.next;
   }

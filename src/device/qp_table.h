@@ -27,6 +27,8 @@ class QpTable {
     const std::size_t slot = number >> kBitsInPort;
     return slot < blocks_.size() && blocks_[slot] ? blocks_[slot]->qps[number % kQpsInPort] : nullptr;
   }
+  // Whether a QP of this process has or has had the number.
+  [[nodiscard]] bool has_given_out(std::uint32_t number) const;
   // A free number, for which another port may have to be claimed.
   std::uint32_t choose_number();
   QueuePair& insert(std::unique_ptr<QueuePair> qp);
@@ -43,7 +45,8 @@ class QpTable {
   struct Block {
     std::array<QueuePair*, kQpsInPort> qps;
     std::uint32_t used;
-    std::uint32_t next;  // Numbers go round, so that one is not reused soon.
+    std::uint32_t next;    // Numbers go round, so that one is not reused soon.
+    std::uint64_t passed;  // How far they have gone.
   };
   struct Sleeper {
     std::uint32_t number;
