@@ -95,7 +95,9 @@ TEST_F(WeftFootprint, TenThousandConnectionsLeaveNothingBehind) {
       descriptors = open_descriptors();
     }
     EXPECT_LE(status_bytes("RssAnon"), resident + 512 * kKiB);
-    EXPECT_LE(open_descriptors(), descriptors);
+    // Spray opens each of its 33 source sockets when it first needs it. A leak in each round would show as
+    // 450.
+    EXPECT_LE(open_descriptors(), descriptors + (on_transport("spray") ? 33 : 0));
   };
   const Peer peer(cycle);
   cycle(peer);
