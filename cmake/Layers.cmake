@@ -15,3 +15,10 @@ function(weft_layer name)
   target_include_directories(weft_${name} PUBLIC ${root})
   target_link_libraries(weft_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATELY_USES})
 endfunction()
+
+# weft_one_unit(TARGET...)
+#
+# Compiles each target's sources together, so that the libraries' headers, which take most of the time, are read once.
+function(weft_one_unit)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()

@@ -15,6 +15,7 @@ function(weft_test name)
   endif()
   add_executable(${name}_test ${arg_SOURCES})
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  weft_one_unit(${name}_test)
   # Optimising GoogleTest's macros would triple the build time.
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE ${arg_USES} weft_test_support GTest::gmock GTest::gtest_main)

@@ -14,3 +14,4 @@ weft_layer(bench
 weft_embed(weft_bench NAMESPACE weft::bench HEADER mpi_source.h FILES mpi_source mpi_speed.c)
 # It only waits for other programs.
 target_compile_options(weft_bench PRIVATE -O0)
+weft_one_unit(weft_bench)

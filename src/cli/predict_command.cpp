@@ -66,11 +66,11 @@ void run_predict(const CLI::App& command) {
   if (const auto path = given_text(command, "--save-scenario")) save_scenario(question, *path);
 
   const CLI::results_t& sweeps = command.get_option("--sweep")->results();
-  const bool json = command.count("--json") > 0;
+  const bool wants_json = command.count("--json") > 0;
   const bool csv = command.count("--csv") > 0;
   if (sweeps.empty() && !csv) {
     const model::Answer answer = model::answer(question);
-    std::cout << (json ? model::json_text(to_json(answer), 2) + '\n' : to_text(answer, options));
+    std::cout << (wants_json ? model::json_text(to_json(answer), 2) + '\n' : to_text(answer, options));
   } else if (sweeps.empty() && question.perftest) {
     const char* gap = "";
     for (const model::Diagnosis& diagnosis : model::answer(question).diagnoses) {
@@ -78,10 +78,10 @@ void run_predict(const CLI::App& command) {
     }
   } else {
     const model::Table table = model::sweep(model::read_texts(question).inputs, sweeps);
-    std::cout << (json  ? model::json_text(to_json(table), 2) + '\n'
-                  : csv ? to_csv(table)
-                        : fmt::format("{}\n{}\n", to_text(brief_table(table, options.plan)),
-                                      model::kCeilingNotice));
+    std::cout << (wants_json ? model::json_text(to_json(table), 2) + '\n'
+                  : csv      ? to_csv(table)
+                             : fmt::format("{}\n{}\n", to_text(brief_table(table, options.plan)),
+                                           model::kCeilingNotice));
   }
   if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
 }

@@ -22,4 +22,4 @@ weft_layer(cm
   USES
     weft_device)
 # Each of these small files would spend two seconds on the same headers.
-set_target_properties(weft_cm PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_cm)

@@ -40,6 +40,6 @@ weft_layer(device
     nlohmann_json::nlohmann_json)
 target_compile_definitions(weft_device PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 # One unit, so that the path of a message is inlined across files. The JSON library stays out of it.
-set_target_properties(weft_device PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_device)
 # The path shim needs the capabilities, and none of the rest.
 set_source_files_properties(capabilities.cpp stats.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

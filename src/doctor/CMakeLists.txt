@@ -9,3 +9,4 @@ weft_layer(doctor
     fmt::fmt
     nlohmann_json::nlohmann_json)
 target_compile_options(weft_doctor PRIVATE -O0)
+weft_one_unit(weft_doctor)

@@ -31,6 +31,5 @@ target_link_libraries(weft_inspect PRIVATE backtrace)
 target_compile_options(weft_inspect PRIVATE -idirafter${backtrace_headers} -O1)
 # The first keeps the C++ locales out of other people's processes.
 target_compile_definitions(weft_inspect PRIVATE "FMT_STATIC_THOUSANDS_SEPARATOR=','" JSON_NO_IO)
-# Each file would spend seconds on the device's headers.
-set_target_properties(weft_inspect PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_inspect)
 set_source_files_properties(monitor/snapshot.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,3 +7,4 @@ weft_layer(launch
     weft_auth
   PRIVATELY_USES
     fmt::fmt)
+weft_one_unit(weft_launch)

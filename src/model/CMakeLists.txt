@@ -35,4 +35,4 @@ weft_layer(predictor
     fmt::fmt)
 # An answer takes milliseconds as it is, and optimising would double the build time.
 target_compile_options(weft_predictor PRIVATE -O0)
-set_target_properties(weft_model weft_predictor PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_model weft_predictor)

@@ -11,4 +11,4 @@ weft_layer(monitor
     fmt::fmt)
 # Nothing here is hot, and the JSON library is slow to compile.
 target_compile_options(weft_monitor PRIVATE -O0)
-set_target_properties(weft_monitor PROPERTIES UNITY_BUILD ON)
+weft_one_unit(weft_monitor)

@@ -16,6 +16,7 @@ weft_layer(probe_parts
     Threads::Threads
   PRIVATELY_USES
     OpenSSL::Crypto)
+weft_one_unit(weft_probe_parts)
 
 add_executable(weft_probe main.cpp allocations.cpp)
 target_link_libraries(weft_probe PRIVATE weft_probe_parts)

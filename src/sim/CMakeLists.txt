@@ -6,7 +6,7 @@ find_package(tomlplusplus REQUIRED)
 # which call each other for every packet, be inlined into each other.
 macro(sim_layer name optimisation)
   weft_layer(sim_${name} ${ARGN})
-  set_target_properties(weft_sim_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  weft_one_unit(weft_sim_${name})
   target_compile_options(weft_sim_${name} PRIVATE $<$<CONFIG:Release>:${optimisation}>)
 endmacro()
 

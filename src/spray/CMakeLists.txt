@@ -9,6 +9,6 @@ weft_layer(spray
     sender.cpp
   USES
     weft_base)
-set_target_properties(weft_spray PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_spray)
 
 add_subdirectory(session)

@@ -30,4 +30,4 @@ weft_layer(transport
   PRIVATELY_USES
     weft_spray_session)
 # One unit, so that the path of a message is inlined across files.
-set_target_properties(weft_transport PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_transport)

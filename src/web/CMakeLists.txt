@@ -10,7 +10,7 @@ weft_layer(web
     PkgConfig::httplib
     Threads::Threads)
 target_compile_options(weft_web PRIVATE -O0)
-set_target_properties(weft_web PROPERTIES UNITY_BUILD ON)
+weft_one_unit(weft_web)
 weft_embed(weft_web NAMESPACE weft::web HEADER page_files.h FILES
   app_js page/app.js
   chart_library /usr/share/javascript/chart.js/chart.min.js

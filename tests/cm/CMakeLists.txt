@@ -17,4 +17,3 @@ weft_test(cm
   TIMEOUT 120)
 # For the wire format's headers.
 target_include_directories(cm_test PRIVATE $<TARGET_PROPERTY:weft_cm,INTERFACE_INCLUDE_DIRECTORIES>)
-set_target_properties(cm_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -23,7 +23,7 @@ if(WEFT_SANITIZE MATCHES fuzzer)
 endif()
 
 target_sources(weft_fuzz PRIVATE replay.cpp)
-set_target_properties(weft_fuzz PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_fuzz)
 file(GLOB targets RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/corpus corpus/*)
 foreach(target IN LISTS targets)
   add_test(NAME fuzz.${target} COMMAND weft_fuzz ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${target})

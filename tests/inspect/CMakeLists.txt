@@ -1,5 +1,6 @@
 add_executable(inspect_test check_test.cpp fault_test.cpp monitor_test.cpp trace_test.cpp)
-set_target_properties(inspect_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin UNITY_BUILD ON)
+set_target_properties(inspect_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+weft_one_unit(inspect_test)
 target_compile_options(inspect_test PRIVATE -O0)
 target_link_libraries(inspect_test PRIVATE weft_verbs_harness GTest::gmock nlohmann_json::nlohmann_json rdmacm)
 

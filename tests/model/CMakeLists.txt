@@ -9,4 +9,3 @@ weft_test(model
   USES
     weft_predictor)
 add_dependencies(model_test weft)
-set_target_properties(model_test PROPERTIES UNITY_BUILD ON)

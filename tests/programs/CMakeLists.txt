@@ -22,5 +22,4 @@ weft_test(programs
     seccomp
   TIMEOUT 900)  # For the test that builds a clone. Every step of the others has a limit of its own.
 target_compile_definitions(programs_test PRIVATE WEFT_SUBJECTS="${CMAKE_CURRENT_BINARY_DIR}/subjects")
-set_target_properties(programs_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(programs_test weft weft-ui weft_subjects)

@@ -16,6 +16,4 @@ weft_test(sim
     workload_test.cpp
   USES weft_sim_report weft_test_browser nlohmann_json::nlohmann_json
   TIMEOUT 180)
-# One unit reads GoogleTest's headers once.
-set_target_properties(sim_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(sim_test weft)

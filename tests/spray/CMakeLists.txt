@@ -1,7 +1,7 @@
 # Optimised, unlike the tests themselves, since it moves every byte of every seed.
 add_library(weft_spray_test_network STATIC pair.cpp fault_run.cpp)
 target_link_libraries(weft_spray_test_network PUBLIC weft_spray_session)
-set_target_properties(weft_spray_test_network PROPERTIES UNITY_BUILD ON)
+weft_one_unit(weft_spray_test_network)
 
 weft_test(spray
   SOURCES
@@ -12,4 +12,3 @@ weft_test(spray
     security_test.cpp
     wire_test.cpp
   USES weft_spray_test_network weft_model)
-set_target_properties(spray_test PROPERTIES UNITY_BUILD ON)

@@ -10,6 +10,7 @@ set_target_properties(trust_test PROPERTIES
   CROSSCOMPILING_EMULATOR "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft;run;--transport;tcp")
 target_compile_options(trust_test PRIVATE -O0)
 target_link_libraries(trust_test PRIVATE weft_verbs_harness GTest::gmock)
+weft_one_unit(trust_test)
 gtest_discover_tests(trust_test
   TEST_PREFIX trust.
   DISCOVERY_MODE PRE_TEST

@@ -34,6 +34,9 @@ add_library(weft_verbs_harness STATIC
 # Cases compare gigabytes.
 target_compile_options(weft_verbs_harness PRIVATE -O1)
 target_link_libraries(weft_verbs_harness PUBLIC weft_test_support GTest::gtest ibverbs)
+weft_one_unit(verbs_test weft_verbs_harness)
+# It holds main(), and the connection manager's tests have their own.
+set_source_files_properties(harness/fixtures.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Gives CTest the cases that match FILTER, each started with `weft run FLAGS`.
 function(weft_verbs_cases name filter)

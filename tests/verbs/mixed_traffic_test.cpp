@@ -11,9 +11,9 @@
 namespace weft::test {
 namespace {
 
-constexpr std::size_t kLongest = 256 * kKiB;
+constexpr std::size_t kLongestMessage = 256 * kKiB;
 constexpr std::size_t kOffsets = 4096;  // Immediate data holds one of these, and a count.
-constexpr std::size_t kSlot = kLongest + 16 * kOffsets;
+constexpr std::size_t kSlotBytes = kLongestMessage + 16 * kOffsets;
 constexpr std::uint32_t kDepth = 16;
 constexpr std::uint32_t kReceives = 4;
 constexpr std::size_t kLanes = 3;
@@ -23,8 +23,8 @@ class Lane {
  public:
   Lane(const Line& line, const Device& device, const Buffer& noise, char* ours, unsigned seed)
       : noise_(&noise),
-        slots_(device, (kDepth + kReceives) * kSlot, IBV_ACCESS_LOCAL_WRITE),
-        ours_(device.register_memory(ours, kSlot)),
+        slots_(device, (kDepth + kReceives) * kSlotBytes, IBV_ACCESS_LOCAL_WRITE),
+        ours_(device.register_memory(ours, kSlotBytes)),
         qp_(device, {.depth = kDepth, .timeout = 20}),
         theirs_(line.swap(remote_of(ours_))),
         random_(seed) {
@@ -37,7 +37,7 @@ class Lane {
       post(posted_ + 1 == requests);
     // Often too few, so that the peer has to send again.
     for (auto more = random_() % 3; more > 0 && receives_ - received_ < kReceives; --more, ++receives_)
-      qp_.receive(slots_.sge(receive_slot(receives_), kLongest));
+      qp_.receive(slots_.sge(receive_slot(receives_), kLongestMessage));
     ibv_wc done{};
     while (ibv_poll_cq(qp_.send_cq(), 1, &done) == 1) check_sent(done);
     while (ibv_poll_cq(qp_.recv_cq(), 1, &done) == 1) check_received(done);
@@ -46,8 +46,8 @@ class Lane {
   [[nodiscard]] std::uint32_t completed() const { return completed_; }
 
   void check_slice() const {
-    qp_.complete(reading(slots_.sge(0, kSlot), theirs_));
-    EXPECT_TRUE(slots_.view(0, kSlot) == model_);
+    qp_.complete(reading(slots_.sge(0, kSlotBytes), theirs_));
+    EXPECT_TRUE(slots_.view(0, kSlotBytes) == model_);
   }
 
  private:
@@ -56,7 +56,7 @@ class Lane {
     std::string fetched;  // What a read or an atomic must bring.
   };
 
-  static std::size_t receive_slot(std::uint32_t number) { return (kDepth + number % kReceives) * kSlot; }
+  static std::size_t receive_slot(std::uint32_t number) { return (kDepth + number % kReceives) * kSlotBytes; }
   static void check(bool holds, const char* what, std::uint64_t number) {
     if (!holds) throw std::runtime_error(what + (", number " + std::to_string(number)));
   }
@@ -77,7 +77,7 @@ class Lane {
 
   // Often at an edge of the slice, where a page is only partly registered.
   std::size_t choose_offset(std::size_t size) {
-    const std::size_t last = (kSlot - std::max<std::size_t>(size, 8)) / 8;
+    const std::size_t last = (kSlotBytes - std::max<std::size_t>(size, 8)) / 8;
     const auto where = random_() % 4;
     return 8 * (where == 0 ? random_() % 512 : where == 1 ? last - random_() % 512 : random_() % last);
   }
@@ -85,10 +85,10 @@ class Lane {
   Work choose(Sent& sent) {
     // Runs of one kind and size take other ways through the device than a mix does.
     if (random_() % 4 == 0) kind_ = random_() % 8;
-    if (random_() % 4 == 0) scale_ = std::min<std::size_t>(std::size_t{1} << random_() % 21, kLongest);
+    if (random_() % 4 == 0) scale_ = std::min<std::size_t>(std::size_t{1} << random_() % 21, kLongestMessage);
     const std::size_t size = random_() % scale_ + 1;
     const std::size_t from = random_() % kOffsets;
-    const std::size_t slot = posted_ % kDepth * kSlot;
+    const std::size_t slot = posted_ % kDepth * kSlotBytes;
     sent.offset = choose_offset(size);
     const Remote remote{theirs_.address + sent.offset, theirs_.key};
     if (kind_ < 2) {
@@ -127,7 +127,7 @@ class Lane {
     check(done.wr_id >= completed_ && done.wr_id < posted_, "a completion out of order", done.wr_id);
     for (; completed_ <= done.wr_id; ++completed_, sent_.pop_front()) {
       const std::string& fetched = sent_.front().fetched;
-      check(slots_.view(completed_ % kDepth * kSlot, fetched.size()) == fetched, "a wrong result",
+      check(slots_.view(completed_ % kDepth * kSlotBytes, fetched.size()) == fetched, "a wrong result",
             completed_);
     }
   }
@@ -148,7 +148,7 @@ class Lane {
   Qp qp_;
   Remote theirs_;
   std::mt19937 random_;
-  std::string model_ = std::string(kSlot, '\0');
+  std::string model_ = std::string(kSlotBytes, '\0');
   std::deque<Sent> sent_;
   std::size_t scale_ = 8;
   std::uint32_t kind_ = 0;
@@ -162,7 +162,7 @@ class Lane {
 // What else a program may do meanwhile. Some of it makes shared memory take its pages or permits back.
 void disturb(const Device& device, const Pages& arena, std::mt19937& random) {
   const auto choice = random() % 400;
-  if (choice < 4) (void)device.register_memory(arena.data() + random() % kSlot, kSlot);
+  if (choice < 4) (void)device.register_memory(arena.data() + random() % kSlotBytes, kSlotBytes);
   if (choice == 4) std::this_thread::sleep_for(2ms);
   if (choice == 5) connected_pair(device, {}, {}).a.post({IBV_WR_RDMA_READ, {}});
   if (choice == 6 && !kSanitized) Peer([](const Line&) {}).finish();
@@ -172,12 +172,13 @@ void exchange(const Line& line, unsigned seed, bool threaded) {
   const char* asked = std::getenv("WEFT_TEST_REQUESTS");
   const std::uint32_t requests = asked != nullptr ? std::stoul(asked) : 1500;
   const Device device;
-  const Buffer noise(device, kSlot);
-  const Pages arena(kLanes * kSlot + kPage);
+  const Buffer noise(device, kSlotBytes);
+  const Pages arena(kLanes * kSlotBytes + kPage);
   noise.fill(1);
   std::deque<Lane> lanes;
   for (std::size_t index = 0; index < kLanes; ++index)
-    lanes.emplace_back(line, device, noise, arena.data() + kPage / 2 + index * kSlot, seed * kLanes + index);
+    lanes.emplace_back(line, device, noise, arena.data() + kPage / 2 + index * kSlotBytes,
+                       seed * kLanes + index);
   std::vector<std::jthread> threads;
   for (std::size_t index = 1; threaded && index < kLanes; ++index) {
     threads.emplace_back([&, index](const std::stop_token& stop) {

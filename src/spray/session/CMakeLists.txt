@@ -15,4 +15,4 @@ weft_layer(spray_session
     weft_spray
   PRIVATELY_USES
     OpenSSL::Crypto)
-set_target_properties(weft_spray_session PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+weft_one_unit(weft_spray_session)
