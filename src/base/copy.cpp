@@ -42,6 +42,18 @@ constexpr std::size_t kBlock = 4 * sizeof(Vector);
 [[gnu::target("avx2")]] void copy_wide_blocks(std::byte* target, const std::byte* source, std::size_t size) {
   copy_blocks(target, source, size);
 }
+
+// Intel's string copy spares the read of each line that it overwrites. AMD's is slow unless both are aligned.
+bool prefers_string_copy(std::size_t size) { return size >= 16 * 1024 && __builtin_cpu_is("intel"); }
+
+void copy_string(std::byte* target, const std::byte* source, std::size_t size) {
+  const std::size_t first_aligned = -reinterpret_cast<std::uintptr_t>(target) % 64;
+  copy_block(target, source);
+  target += first_aligned;
+  source += first_aligned;
+  size -= first_aligned;
+  asm volatile("rep movsb" : "+D"(target), "+S"(source), "+c"(size) : : "memory");
+}
 #endif
 
 }  // namespace
@@ -51,6 +63,7 @@ void copy_many_bytes(std::byte* target, const std::byte* source, std::size_t siz
   if (size <= 64) return copy_both_ends<32>(target, source, size);
   if (size <= kBlock) return copy_both_ends<64>(target, source, size);
 #if defined(__x86_64__)
+  if (prefers_string_copy(size)) return copy_string(target, source, size);
   if (__builtin_cpu_supports("avx2")) return copy_wide_blocks(target, source, size);
 #endif
   copy_blocks(target, source, size);

@@ -19,7 +19,9 @@ namespace {
 constexpr spray::Time kCallTime = 10 * spray::kSecond;
 constexpr spray::Time kShutDownTime = spray::kSecond;
 // Lets other sockets and the program have a turn during a long burst.
-constexpr int kBatchesPerTurn = 6;
+constexpr std::size_t kArrivalsPerTurn = 48;
+// More of the longest arrivals at once would push each other out of the cache before they are placed.
+constexpr std::size_t kBurstsPerBatch = 2;
 
 }  // namespace
 
@@ -144,7 +146,7 @@ bool Driver::on_ready(int fd, std::uint32_t events) {
   }
   try {
     // Looking for a second datagram would delay the first, so that waits until datagrams come in a row.
-    const bool had_input = read(at, finds_in_a_row_ >= 2 ? ReceivePool::kBatch : 1);
+    const bool had_input = read(at, finds_in_a_row_ >= 2);
     finds_in_a_row_ = had_input ? std::min(finds_in_a_row_ + 1, 2) : 0;
     if ((events & EPOLLERR) != 0) read_complaints(fd);
     return had_input;
@@ -154,17 +156,19 @@ bool Driver::on_ready(int fd, std::uint32_t events) {
 }
 
 void Driver::read_all() {
-  for (const auto& [fd, at] : shop_.ports.listening()) read(at, ReceivePool::kBatch);
+  for (const auto& [fd, at] : shop_.ports.listening()) read(at, true);
 }
 
-bool Driver::read(const Ports::Bound& at, std::size_t most_at_once) {
+bool Driver::read(const Ports::Bound& at, bool expects_many) {
   spray::Time now = 0;
   std::size_t unserved_bytes = 0;
   const auto serve_touched = [&] {
     for (unserved_bytes = 0; !touched_.empty(); touched_.pop_back()) serve(touched_.back(), now);
   };
-  for (int batch = 0; batch < kBatchesPerTurn; ++batch) {
-    const long count = shop_.pool.receive(at.socket.get(), most_at_once);
+  for (std::size_t asked = 0; asked < kArrivalsPerTurn;) {
+    const std::size_t most = !expects_many ? 1 : bursts_arrive_ ? kBurstsPerBatch : ReceivePool::kBatch;
+    asked += most;
+    const long count = shop_.pool.receive(at.socket.get(), most);
     if (count == -EAGAIN) break;
     if (count < 0) continue;  // The error of a complaint, which waits in a queue of its own.
     now = spray_now();
@@ -172,9 +176,10 @@ bool Driver::read(const Ports::Bound& at, std::size_t most_at_once) {
     for (long index = 0; index < count; ++index) {
       const ReceivePool::Arrival arrival = shop_.pool.arrival(index);
       unserved_bytes += arrival.bytes.size();
+      bursts_arrive_ = arrival.bytes.size() > spray::Burst::kMostBytes / 2;
       dispatch(now, at, arrival);
     }
-    if (count < static_cast<long>(ReceivePool::kBatch)) break;
+    if (!expects_many || count < static_cast<long>(most)) break;
     if (unserved_bytes >= spray::Burst::kMostBytes) serve_touched();
   }
   serve_touched();

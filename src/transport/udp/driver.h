@@ -46,7 +46,7 @@ class Driver final : private Watcher {
 
   bool on_ready(int fd, std::uint32_t events) override;
   void read_all();
-  bool read(const Ports::Bound& at, std::size_t most_at_once);
+  bool read(const Ports::Bound& at, bool expects_many);
   void dispatch(spray::Time now, const Ports::Bound& at, const ReceivePool::Arrival& arrival);
   void send_reset(const Ports::Bound& at, const spray::PacketHeader& unknown,
                   const ReceivePool::Arrival& arrival);
@@ -75,6 +75,7 @@ class Driver final : private Watcher {
   std::uint32_t first_id_;
   std::uint32_t ids_used_ = 0;
   int finds_in_a_row_ = 0;
+  bool bursts_arrive_ = false;
   Reactor::Alarm alarm_;
 };
 
