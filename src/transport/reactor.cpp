@@ -205,7 +205,7 @@ void Reactor::expect_sleep() {
 void Reactor::hold() {
   if (holding_) return;
   holding_.store(true, std::memory_order_relaxed);
-  if (!parking_.parked()) wake_at(Clock::now() + kLongestHold);
+  if (!parking_.parked()) wake_at(hold_ends_ = Clock::now() + kLongestHold);
 }
 
 void Reactor::release_held() {
@@ -236,7 +236,9 @@ void Reactor::ring_alarms() {
       alarm.set(now + 10ms);  // Memory or descriptors ran out; they may come back.
     }
   }
-  if (holding_) release_held();
+  // The timer may be an earlier hold's. An acknowledgement that leaves before the answer ends the peer's
+  // polling early, and then the answer has to wait for its background thread.
+  if (holding_ && Clock::now() >= hold_ends_) release_held();
   timer_deadline_ = kNever;
   if (!alarms_.empty()) wake_at(alarms_.begin()->first);
 }

@@ -175,6 +175,7 @@ class Reactor {
   MemorySource* memory_ = nullptr;
   Parking parking_;
   Instant timer_deadline_ = kNever;
+  Instant hold_ends_;
   Instant last_call_seen_;
   std::uint64_t calls_ = 0;
   std::uint64_t calls_seen_ = 0;
