@@ -30,8 +30,13 @@ class LossTiming {
     smoothed_ += (sample - smoothed_) / 8;
   }
 
+  void on_arrival(bool overtaken) {
+    disorder_ = std::clamp(disorder_ + (overtaken ? kLongRun : -1), 0, kLongRun * kLongRun);
+  }
+
+  // Source ports that keep their packets in order for long all lead the same way.
   [[nodiscard]] Time reordering(bool many_paths) const {
-    const Time usual = many_paths ? smoothed_ + 4 * variation_ : 0;
+    const Time usual = many_paths && disorder_ > 0 ? smoothed_ + 4 * variation_ : 0;
     return usual + smoothed_ * doubt_ / kDoubtPerRoundTrip;
   }
 
@@ -47,6 +52,7 @@ class LossTiming {
   }
 
   void on_needless_resend(Time now) {
+    on_arrival(true);
     if (now < doubted_at_ + smoothed_) return;
     doubted_at_ = now;
     doubt_ = std::min(doubt_ + doubt_ / 2 + kDoubtPerRoundTrip / 4, 8 * kDoubtPerRoundTrip);
@@ -55,6 +61,7 @@ class LossTiming {
 
  private:
   static constexpr std::int32_t kDoubtPerRoundTrip = 256;
+  static constexpr std::int32_t kLongRun = 512;
   static constexpr Time kLongestSilence = 200 * kMillisecond;
 
   Time latest_;
@@ -62,6 +69,7 @@ class LossTiming {
   Time variation_;
   Time doubted_at_ = 0;
   std::int32_t doubt_ = 0;
+  std::int32_t disorder_ = kLongRun;  // So many packets must yet arrive in order.
   bool measured_ = false;
 };
 

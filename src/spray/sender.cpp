@@ -172,6 +172,7 @@ void Sender::take_arrivals(Time now, const Ack& ack, CongestionControl::Delivery
       delivery.full_packet = packet->size >= profile_.packet_bytes;
       timing_.on_sample(round_trip);
     }
+    timing_.on_arrival(ack.top - bit < overtaken_below_);
     if (ack.top - bit >= overtaken_below_) {
       overtaken_below_ = ack.top - bit;
       overtaker_round_trip_ = now - packet->at;

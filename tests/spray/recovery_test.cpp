@@ -86,6 +86,24 @@ TEST(Recovery, TakesPathsOfUnequalLengthForReorderingAndNotLoss) {
   EXPECT_EQ(pair.commons(0).counters.resent_packets, 0);
 }
 
+TEST(Recovery, WaitsForNoReorderingOnPortsThatHaveLongKeptTheirOrder) {
+  Pair pair({.ports_per_rail = 32});
+  post_many(pair, 4);
+  ASSERT_TRUE(pair.finish());
+  std::vector<Time> sent_at;
+  std::optional<std::uint32_t> lost_offset;
+  pair.on_send = [&](Datagram& datagram) {
+    if (!is_large(datagram) || datagram.header().offset != lost_offset.value_or(datagram.header().offset))
+      return;
+    if (!std::exchange(lost_offset, datagram.header().offset)) datagram.arrives_at = kNever;
+    sent_at.push_back(pair.now());
+  };
+  pair.post(0, 10'000);
+  ASSERT_TRUE(pair.finish());
+  ASSERT_EQ(sent_at.size(), 2);
+  EXPECT_EQ(sent_at[1] - sent_at[0], 100 * kMicrosecond);  // One round trip.
+}
+
 TEST(Recovery, LearnsThatASinglePathReorders) {
   Pair pair({});
   Chance dice(1);

@@ -166,7 +166,7 @@ std::optional<Ack> Session::take_ack(Time now) {
 
 // A window must be cut in enough bursts to keep every path busy.
 std::size_t Session::burst_limit(const Burst& burst) const {
-  constexpr double kBurstsPerWindow = 16;
+  constexpr double kBurstsPerWindow = 8;
   const std::size_t most = std::min(Burst::kMostBytes / datagram_bytes(), burst.most_datagrams());
   if (awake_->sender.paths().space().size() == 1) return most;
   const auto share = static_cast<std::size_t>(awake_->sender.window_bytes() / kBurstsPerWindow /
