@@ -92,6 +92,7 @@ QueuePair::QueuePair(Context& context, ibv_qp_init_attr_ex& wanted)
              .qp_num = number,
              .state = IBV_QPS_RESET,
              .qp_type = type()};
+  if (sends) domain_ = Domain::of(wanted.pd).protection;
   if (!sends) xrc_domain = Use(static_cast<XrcDomain*>(wanted.xrcd));
   count_uses(1);
 }

@@ -62,7 +62,7 @@ class QueuePair {
   [[nodiscard]] ibv_qp_type type() const { return static_cast<ibv_qp_type>(type_); }
   [[nodiscard]] bool is_reliable() const { return type_ != IBV_QPT_UC && type_ != IBV_QPT_UD; }
   [[nodiscard]] bool can_receive() const { return state_ >= IBV_QPS_RTR && state_ <= IBV_QPS_SQE; }
-  [[nodiscard]] const Domain* domain() const { return Domain::of(handle->pd).protection; }
+  [[nodiscard]] const Domain* domain() const { return domain_; }
   [[nodiscard]] SharedReceiveQueue* shared_queue() const {
     return static_cast<SharedReceiveQueue*>(handle->srq);
   }
@@ -86,6 +86,7 @@ class QueuePair {
 
   std::uint8_t state_ = IBV_QPS_RESET;
   std::uint8_t type_;
+  const Domain* domain_ = nullptr;  // The handle has it too, but is a cache miss away.
 
  public:
   QpAttributes attributes;
