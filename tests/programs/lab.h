@@ -92,8 +92,7 @@ class Lab {
                                 const std::string& client_line) const;
   // Bytes by carrier. The stats of a process that still runs may be a second old.
   [[nodiscard]] std::map<std::string, std::uint64_t> received() const;
-  // This much was received on the route's transport, and
-  // nothing on another.
+  // This much was received on the route's transport, and nothing on another.
   void expect_carried(std::uint64_t least_bytes) const { expect_carried_by(route_.transport, least_bytes); }
   void expect_carried_by(const std::string& carrier, std::uint64_t least_bytes) const;
 
