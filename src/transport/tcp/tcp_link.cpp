@@ -3,6 +3,7 @@
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 
+#include <array>
 #include <cstring>
 
 #include "base/syscall.h"
@@ -17,6 +18,17 @@ constexpr int kRefillsPerTurn = 4;
 // Pinning pages and reporting back cost more than a smaller copy.
 constexpr std::size_t kSmallestZerocopy = 32 * 1024;
 constexpr Recall kEverything{.end = ~std::uintptr_t{0}};
+
+void discard_input(const Fd& socket) {
+  // MSG_TRUNC copies nothing, but Valgrind reports a call whose buffer does not exist.
+  static std::array<std::byte, 64UL * 1024> unused;
+  constexpr int kMostReads = 1024;  // More than a socket holds, yet a peer that keeps sending cannot keep us.
+  for (int reads = 0; reads < kMostReads; ++reads) {
+    const long count =
+        system_call(SYS_recvfrom, socket.get(), unused.data(), unused.size(), MSG_TRUNC, nullptr, nullptr);
+    if (count <= 0) return;
+  }
+}
 
 tcp_info info_of(const Fd& socket) {
   tcp_info info{};
@@ -45,7 +57,7 @@ TcpLink::TcpLink(Fd socket, Reactor& reactor, LinkOwner& owner, const Settings& 
 // Closing with input unread would reset the stream, and lose what we sent last.
 TcpLink::~TcpLink() {
   reactor_.unwatch(socket_.get());
-  system_call(SYS_recvfrom, socket_.get(), nullptr, 1 << 30, MSG_TRUNC, nullptr, nullptr);
+  discard_input(socket_);
 }
 
 std::optional<std::uint32_t> TcpLink::send(const Frame& frame, std::span<const iovec> payload, Loan loan) {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { kThreads = 2, kRounds = 24, kLongest = 1 << 19 };
 
@@ -74,7 +75,10 @@ int main(int argc, char** argv) {
     require(pthread_create(&threads[index], NULL, converse, id) == 0, "thread");
   }
   for (int index = 0; index < kThreads; ++index) pthread_join(threads[index], NULL);
-  if (serving) rdma_destroy_ep(listener);
+  if (serving) {
+    sleep(1);  // Outlives the client, so that the tools also watch a link being taken down.
+    rdma_destroy_ep(listener);
+  }
   rdma_freeaddrinfo(place);
   puts("all echoed");
   return 0;
