@@ -57,8 +57,12 @@ foreach(transport IN LISTS transports)
   list(JOIN foreign ":" foreign)
   weft_verbs_cases(${transport} "-${foreign}" --transport ${transport})
 endforeach()
-# The slowest cases are left out to save time; they pass too.
-weft_verbs_cases(lossy "-Shm*:Tcp*:WeftFootprint.*:*TwoGiB*:*OnlyStopped*:*AThousandKills*:*ArmingThenPolling*" --transport spray --encrypt env LOSE_UDP=0.05)
+# The slowest cases are left out to save time.
+set(quick "-Shm*:Tcp*:WeftFootprint.*:*TwoGiB*:*OnlyStopped*:*AThousandKills*:*ArmingThenPolling*")
+weft_verbs_cases(lossy "${quick}" --transport spray --encrypt env LOSE_UDP=0.05)
+# Shared memory's two slower ways, which threaded programs, containers and Valgrind get.
+weft_verbs_cases(rings "${quick}:*KillsAtRandom*" --transport shm --shm-move-pages off --shm-cross-copy off)
+weft_verbs_cases(copies "${quick}:*KillsAtRandom*" --transport shm --shm-move-pages off)
 weft_verbs_cases(tls "WeftMemory.*Unmapped*:WeftLostPeer.Fails*:Transfer.*PowerOfTwo*:Transfer.*Gather*:Transfer.Both*:TcpSettings.*" --transport tcp --encrypt)
 weft_verbs_cases(infiniband "Addressing.*:Datagram*:Multicast.*:QpStates.*:Queries.*:WeftDevice.*:Xrc.*" --transport auto --link-layer infiniband)
 

@@ -32,7 +32,7 @@ RingWriter::RingWriter(OwnFile& file, const MovedPages& pages, Tally& tally, int
 RingWriter::~RingWriter() { wide_windows_left_ += window_ == kNarrowWindow ? 0 : 1; }
 
 std::optional<std::uint32_t> RingWriter::add(const Frame& frame, std::span<const iovec> payload, Loan loan) {
-  if (produced_ - consumed_ == Ring::kCells && !reclaim()) return std::nullopt;
+  if (produced_ - consumed_ == Ring::kCells && !reclaim()) return refuse();
   Cell& cell = next_cell();
   if (frame.length == 0 || (frame.length <= cell.body.size() && loan != Loan::kMayFault)) {
     gather(cell.body.data(), payload, frame.length);
@@ -85,7 +85,7 @@ std::optional<std::uint32_t> RingWriter::add_to_data(const Frame& frame, std::sp
     window_ = Ring::kDataSize;
     position = reserve_data(length);
   }
-  if (!position) return std::nullopt;
+  if (!position) return refuse();
 
   Place place = Place::kRing;
   if (loan == Loan::kMayFault) {
@@ -134,6 +134,17 @@ bool RingWriter::reclaim() {
   data_tail_ = sent_[(consumed - 1) % Ring::kCells].data_end;
   if (consumed_ == produced_) data_head_ = data_tail_ = 0;
   return true;
+}
+
+std::nullopt_t RingWriter::refuse() {
+  consumed_at_refusal_ = consumed_;
+  return std::nullopt;
+}
+
+// Not reclaim()'s own answer, for a spill may have looked first.
+bool RingWriter::has_new_room() {
+  reclaim();
+  return consumed_ != consumed_at_refusal_;
 }
 
 void RingWriter::spill(const Recall& recall) {

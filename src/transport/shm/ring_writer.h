@@ -16,8 +16,8 @@ class RingWriter {
 
   // As Link::send.
   std::optional<std::uint32_t> add(const Frame& frame, std::span<const iovec> payload, Loan loan);
-  // True if the reader has freed anything since the last look.
-  bool reclaim();
+  // Whether the reader has freed anything since add() last refused a frame.
+  bool has_new_room();
   // Copies into the file the payloads that the reader was to fetch from this memory.
   WEFT_RARE void spill(const Recall& recall);
 
@@ -35,6 +35,9 @@ class RingWriter {
   WEFT_APART std::optional<std::uint32_t> add_to_data(const Frame& frame, std::span<const iovec> payload,
                                                       Loan loan);
   std::optional<std::uint32_t> reserve_data(std::uint32_t size);
+  // True if the reader has freed anything since the last look.
+  bool reclaim();
+  std::nullopt_t refuse();
   std::uint32_t publish(const Frame& frame, std::uint32_t length, Place place, const iovec& lent = {});
   Cell& next_cell() { return ring_->cells[produced_ % Ring::kCells]; }
 
@@ -47,6 +50,7 @@ class RingWriter {
   Ring* ring_;
   std::uint32_t produced_ = 0;
   std::uint32_t consumed_ = 0;
+  std::uint32_t consumed_at_refusal_ = 0;
   std::uint32_t window_;
   std::uint32_t data_head_ = 0;
   std::uint32_t data_tail_ = 0;

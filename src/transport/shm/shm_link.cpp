@@ -110,7 +110,7 @@ bool ShmLink::serve() {
     }
     const bool had_input = reading_ && reader_->has_input();
     if (had_input) read_ring();
-    if (!blocked_ || lost_ || !writer_.reclaim()) return had_input;
+    if (!blocked_ || lost_ || !writer_.has_new_room()) return had_input;
     blocked_ = false;
     out.wants_room.store(0, std::memory_order_relaxed);
     owner_.on_room();
