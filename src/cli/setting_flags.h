@@ -21,6 +21,10 @@ inline void add_setting_flags(CLI::App& command) {
         return true;
       };
       option = command.add_option(spec.flag, choose, spec.help)->type_name(spec.value_name)->take_all();
+      // Else "--stats --check" would write a file of that name, and check nothing.
+      option->check([](const std::string& value) {
+        return value.starts_with("--") ? "needs a value before " + value : "";
+      });
     }
     option->group("Settings (each also a variable: --link-layer is WEFT_LINK_LAYER)");
   }

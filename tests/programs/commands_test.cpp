@@ -79,6 +79,8 @@ TEST_F(Commands, WrongUseExitsTwoAndNamesTheFlag) {
                                           {"weft run --interface nowhere0 true", "--interface"},
                                           {"weft run --stats /nonexistent/stats true", "--stats"},
                                           {"weft run --stats . true", "--stats"},
+                                          {"weft run --stats --transport shm true", "--stats"},
+                                          {"weft run --trace --check true", "--trace"},
                                           {"WEFT_PORTS=80 weft run true", "WEFT_PORTS"},
                                           {"weft run", "needs a command"},
                                           {"weft env --for gloo", "--for"},
