@@ -60,7 +60,13 @@ Object* made(Object* object) {
 }
 
 void move_to(ibv_qp* qp, ibv_qp_attr attributes, int mask = 0) {
-  insist(ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask) == 0, "a QP refused its state");
+  if (ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask) == 0) return;
+  // A QP that is ready to receive may be failed by the peer before its next step.
+  const bool was_receiving = attributes.qp_state == IBV_QPS_RTS;
+  ibv_qp_init_attr made_with{};
+  insist(was_receiving && ibv_query_qp(qp, &attributes, IBV_QP_STATE, &made_with) == 0 &&
+             attributes.qp_state == IBV_QPS_ERR,
+         "a QP refused its state");
 }
 
 }  // namespace
