@@ -79,8 +79,8 @@ void Channel::on_lost(int error, const std::string& cause) {
   });
   engine_.qps.for_each([&](QueuePair& qp) {
     qp.responder.on_lost(*this);
-    const bool failed = qp.requester.on_lost(*this, !link_ && error == ETIMEDOUT, error == ESTALE);
-    worth_a_line |= failed && (!link_ || !ended);
+    const bool failed = qp.requester.on_lost(*this, error, link_ != nullptr);
+    worth_a_line |= failed && !(ended && qp.requester.has_lost_a_link());
   });
   if (worth_a_line) notice(explain(cause));
   engine_.control.on_lost(id_, error == ESTALE ? ECONNRESET : error, explain(cause));

@@ -268,7 +268,7 @@ void Requester::leave_channel() {
   ++attempt_;
   offset_ = waited_us_ = responses_due_ = rnr_failures_ = 0;
   window_ = kOpenWindow;
-  scheduled_ = sleeping_ = direct_ = false;
+  scheduled_ = sleeping_ = giving_up_ = direct_ = false;
 }
 
 void Requester::flush() {
@@ -279,6 +279,7 @@ void Requester::flush() {
 
 void Requester::reset() {
   leave_channel();
+  has_lost_a_link_ = false;
   qp_.send_queue.clear();
   next_ = qp_.send_queue.posted();
 }

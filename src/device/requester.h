@@ -33,10 +33,11 @@ class Requester {
   WEFT_RARE void on_refusal(const transport::Frame& frame);
   void on_receive_posted(std::uint8_t attempt);
   void retry(std::uint8_t attempt);
-  // True if the QP failed by it.
-  bool on_lost(const Channel& channel, bool unanswered_call, bool port_changed_hands);
+  // True if the QP fails by it. The error is the link's.
+  bool on_lost(const Channel& channel, int error, bool was_connected);
 
   [[nodiscard]] Channel* channel() const { return channel_; }
+  [[nodiscard]] bool has_lost_a_link() const { return has_lost_a_link_; }
   // Whether nothing is being sent or awaited.
   [[nodiscard]] bool is_idle() const;
 
@@ -59,6 +60,7 @@ class Requester {
   void finish_sent();
   bool acknowledge(std::uint32_t message);
   WEFT_RARE void sleep(Duration span);
+  WEFT_RARE void give_up();
 
   // In requester_direct.cpp.
   [[nodiscard]] const Permit* find_permit(std::uint32_t key, std::uint32_t right) const;
@@ -74,13 +76,15 @@ class Requester {
   std::uint32_t next_ = 0;    // The first request that is not wholly sent.
   std::uint32_t offset_ = 0;  // How much of it is.
   std::uint32_t drain_until_ = 0;
-  std::uint32_t waited_us_ = 0;         // For a responder that is not ready.
+  std::uint32_t waited_us_ = 0;         // For a responder that is not ready, or to give up.
   std::uint16_t window_ = kOpenWindow;  // Narrows after a refusal, since all that follows one is wasted.
   std::uint8_t responses_due_ = 0;
   std::uint8_t attempt_ = 0;
   std::uint8_t rnr_failures_ = 0;
   bool scheduled_ : 1 = false;
   bool sleeping_ : 1 = false;
+  bool giving_up_ : 1 = false;
+  bool has_lost_a_link_ : 1 = false;
   bool direct_ : 1 = false;  // The bytes just before the offset are ones that we copied ourselves.
 };
 

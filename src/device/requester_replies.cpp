@@ -19,6 +19,7 @@ constexpr Duration kEndlessRetryPause = 100ms;
 // Hardware has a floor on its time-out too, and programs that ask for less rely on it.
 constexpr Duration kShortestPatience = 200ms;
 constexpr Duration kUnansweredCall = 10s;
+constexpr microseconds kGiveUpPause = 1ms;
 
 // InfiniBand's encoding: from 10 us, each code about 1.4 times the one before, with 0 the longest.
 Duration rnr_delay(std::uint32_t code) {
@@ -40,6 +41,8 @@ ibv_wc_status status_of(Refusal refusal) {
       return IBV_WC_BAD_RESP_ERR;
   }
 }
+
+bool has_completions(ibv_cq* queue) { return queue != nullptr && CompletionQueue::of(queue).size() != 0; }
 
 }  // namespace
 
@@ -135,13 +138,25 @@ void Requester::on_receive_posted(std::uint8_t attempt) {
 void Requester::retry(std::uint8_t attempt) {
   if (!sleeping_ || attempt != attempt_) return;
   sleeping_ = scheduled_ = false;
+  if (giving_up_) return give_up();
   on_posted();
 }
 
-bool Requester::on_lost(const Channel& channel, bool unanswered_call, bool port_changed_hands) {
+// Hardware takes a whole time-out to miss a peer. Programs that send a little more than the peer stays for
+// rely on that: they have polled what they wait for, and ended, before the error comes.
+void Requester::give_up() {
+  const bool unpolled = has_completions(qp_.handle->send_cq) || has_completions(qp_.handle->recv_cq);
+  if (!unpolled || microseconds(waited_us_) >= kShortestPatience) return fail_oldest(IBV_WC_RETRY_EXC_ERR);
+  giving_up_ = true;
+  waited_us_ += kGiveUpPause.count();
+  sleep(kGiveUpPause);
+}
+
+bool Requester::on_lost(const Channel& channel, int error, bool was_connected) {
   if (channel_ != &channel) return false;
+  has_lost_a_link_ |= was_connected;
   const Duration waited = microseconds(waited_us_) + kUnansweredCall;
-  const bool calls_again = unanswered_call && waited < qp_.patience();
+  const bool calls_again = !was_connected && error == ETIMEDOUT && waited < qp_.patience();
   const bool was_idle = is_idle();
   leave_channel();
   if (was_idle) return false;
@@ -149,8 +164,8 @@ bool Requester::on_lost(const Channel& channel, bool unanswered_call, bool port_
     finish_sent();
   } else if (calls_again) {
     waited_us_ = std::min<std::int64_t>(waited / 1us, std::numeric_limits<std::uint32_t>::max());
-  } else if (!port_changed_hands) {
-    fail_oldest(IBV_WC_RETRY_EXC_ERR);
+  } else if (error != ESTALE) {
+    give_up();
     return true;
   }
   sleep({});

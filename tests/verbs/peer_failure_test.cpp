@@ -43,6 +43,34 @@ TEST_F(WeftLostPeer, FailsTheOldestSendAtOnceAndFlushesTheRest) {
   EXPECT_EQ(side.qp.sent().status, IBV_WC_WR_FLUSH_ERR);
 }
 
+TEST_F(WeftLostPeer, FailsASendLaterWhileEarlierCompletionsAreUnpolled) {
+  using namespace std::chrono_literals;
+  Peer peer(passive_side(kPage));
+  const Side side(peer, kPage, kPatient);
+  side.qp.complete(small_write(side));
+  const Qp bystander(side.device, {.send_cq = side.qp.send_cq()});
+  bystander.move_to(IBV_QPS_ERR);
+  bystander.post({IBV_WR_SEND, {}});
+  peer.kill();
+  const auto posted = std::chrono::steady_clock::now();
+  side.qp.post(sending(side.buffer.sge()));
+  ASSERT_TRUE(eventually([&] { return side.qp.state() == IBV_QPS_ERR; }));
+  EXPECT_GE(std::chrono::steady_clock::now() - posted, 200ms);
+  EXPECT_EQ(side.qp.sent().status, IBV_WC_WR_FLUSH_ERR);
+  EXPECT_EQ(side.qp.sent().status, IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST_F(WeftLostPeer, ThatWasReachedBeforeItEndedGetsNoLine) {
+  Peer peer(passive_side(kPage));
+  const Side side(peer, kPage, kPatient);
+  side.qp.complete(small_write(side));
+  const ErrorOutput errors;
+  peer.kill();
+  EXPECT_TRUE(stays_empty(side.qp.send_cq()));
+  EXPECT_EQ(side.qp.run(sending(side.buffer.sge())), IBV_WC_RETRY_EXC_ERR);
+  EXPECT_EQ(errors.text(), "");
+}
+
 TEST_F(WeftLostPeer, IsNoticedThoughItsChildLivesOn) {
   Peer peer([](const Line& line) {
     const Side side(line, kMiB);
