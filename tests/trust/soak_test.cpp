@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -114,6 +115,15 @@ void be_victim(MeetingPlace& place, int threads, unsigned seed) {
   });
 }
 
+bool is_connected_udp(int fd) {
+  int protocol = 0;
+  socklen_t size = sizeof(protocol);
+  if (getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) != 0 || protocol != IPPROTO_UDP) return false;
+  sockaddr_in6 peer{};
+  size = sizeof(peer);
+  return getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size) == 0;
+}
+
 struct Holdings {
   static Holdings now() {
     malloc_trim(0);  // What malloc keeps for later is no growth of ours.
@@ -123,6 +133,7 @@ struct Holdings {
       struct stat file {};
       if (fcntl(fd, F_GET_SEALS) > F_SEAL_SEAL && fstat(fd, &file) == 0)
         held.in_files += file.st_blocks * 512;
+      held.has_express_socket |= is_connected_udp(fd);
     }
     return held;
   }
@@ -130,7 +141,8 @@ struct Holdings {
   [[nodiscard]] bool is_as_flat_as(const Holdings& first) const {
     const std::size_t untouched_pool = on_transport("spray") ? 16 * kMiB : 0;
     const std::size_t more_in_files = std::max(in_files, first.in_files) - first.in_files;
-    return descriptors <= first.descriptors &&
+    const bool opened_express_socket = has_express_socket && !first.has_express_socket;
+    return descriptors <= first.descriptors + (opened_express_socket ? 1 : 0) &&
            (kSanitized || (heap <= first.heap + 256 * kKiB && more_in_files <= untouched_pool + 256 * kKiB &&
                            resident <= first.resident + more_in_files + 4 * kMiB));
   }
@@ -139,6 +151,8 @@ struct Holdings {
   std::size_t heap = 0;
   std::size_t resident = 0;
   std::size_t in_files = 0;  // Memory files, whose pages need not be mapped.
+  // Spray opens one, whenever enough lone messages have come in a row.
+  bool has_express_socket = false;
 };
 
 // At each checkpoint the supervisor has killed the victims, and tells how many have died so far.
