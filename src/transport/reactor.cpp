@@ -271,6 +271,8 @@ bool Reactor::wait_and_serve(int epoll, int timeout_ms) {
     if (fd == timer_.get()) ring_alarms();
     if (static_cast<std::size_t>(fd) >= watches_.size() || watches_[fd].watcher == nullptr) continue;
     const Duty duty = watches_[fd].duty;
+    // The descriptor may have changed hands since the fetch, and its own thread be reading without the lock.
+    if (duty == Duty::kStream && watches_[fd].thread_poll != epoll) continue;
     if (!watches_[fd].watcher->on_ready(fd, event.events) || duty == Duty::kControl) continue;
     found = true;
     if (watches_[fd].duty == Duty::kData) busiest_ = fd;
